@@ -1,0 +1,42 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: install run test test-live lint format bench lock
+
+install: .venv/installed
+
+.venv/installed: requirements.lock requirements-dev.lock pyproject.toml
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --require-hashes --no-deps -r requirements-dev.lock
+	$(BIN)/pip install --quiet --no-deps --no-build-isolation --editable .
+	touch $@
+
+run: install
+	$(BIN)/turngate serve $(ARGS)
+
+test: install
+	$(BIN)/pytest -q -n 2 $(ARGS)
+
+test-live: install
+	$(BIN)/pytest -m live -v -s tests/live $(ARGS)
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: install
+	$(BIN)/ruff check --fix .
+	$(BIN)/ruff format .
+
+bench: install
+	$(BIN)/python -m bench $(ARGS)
+
+# Needs uv. The runtime lock is the development lock, narrowed.
+UV ?= uv
+COMPILE := $(UV) pip compile --quiet pyproject.toml --universal --python-version 3.11 --all-extras \
+	--generate-hashes --no-header --no-annotate
+lock:
+	$(COMPILE) --group dev -o requirements-dev.lock
+	$(COMPILE) --constraint requirements-dev.lock -o requirements.lock
