@@ -1,0 +1,1 @@
+"""The operator's configuration: `schema` says what it can hold and `load` reads it."""

@@ -1,0 +1,224 @@
+"""Every key of turngate.yaml. The docstrings here become the reference in docs/configuration.md."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    SecretStr,
+    ValidationInfo,
+    model_validator,
+)
+
+
+def _address(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+        raise ValueError("expected an address that starts with http:// or https://")
+    return url
+
+
+def _header_value(value: Any) -> Any:
+    if isinstance(value, str) and not re.fullmatch(r"[ -~]*", value := value.strip()):
+        raise ValueError("expected one line of ASCII, since it is sent in an HTTP header")
+    return value
+
+
+def _beside_config(path: Path, info: ValidationInfo) -> Path:
+    folder: Path = (info.context or {}).get("folder", Path())
+    if not (path := folder / path.expanduser()).is_file():
+        raise ValueError(f"expected a file, and there is none at {path}")
+    return path
+
+
+def _as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+Address = Annotated[str, AfterValidator(_address)]
+Secret = Annotated[SecretStr, BeforeValidator(_header_value)]
+Headers = dict[Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")], Secret]
+File = Annotated[Path, AfterValidator(_beside_config)]
+Names = Annotated[list[str], BeforeValidator(_as_list)]
+Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Count = Annotated[int, Field(gt=0)]
+WireName = Literal["anthropic", "gemini", "bedrock", "openai-chat", "openai-responses"]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid",
+        use_attribute_docstrings=True,
+        coerce_numbers_to_str=True,
+        str_strip_whitespace=True,
+        hide_input_in_errors=True,
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _empty_is_absent(cls, data: Any) -> Any:
+        """YAML reads a heading with nothing under it as null."""
+        if not isinstance(data, dict):
+            return {} if data is None else data
+        sections = {name for name, field in cls.model_fields.items() if field.default_factory}
+        return {key: value for key, value in data.items() if value is not None or key not in sections}
+
+
+class ProviderConfig(Section):
+    preset: str | None = None
+    """The known provider whose wire, address and quirks to use. Defaults to this provider's name."""
+    wire: WireName | None = None
+    """The protocol to speak."""
+    base_url: Address | None = None
+    """As in that vendor's SDK: with `/v1` for OpenAI's wires, the bare origin for the others."""
+    api_key: Secret | None = None
+    """`none` sends no key. A preset at its own address defaults to its usual environment variable."""
+    headers: Headers = Field(default_factory=dict)
+    """Sent with every request."""
+    continuity: bool | None = None
+    """Whether to chain by response id on the Responses wire, which makes the provider keep the data."""
+    project: Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9.:-]*$")] | None = None
+    """Vertex: the Google Cloud project."""
+    region: Annotated[str, Field(pattern=r"^[a-z0-9-]+$")] | None = None
+    """Vertex: the location (default `global`). Bedrock: the AWS region (default `us-east-1`)."""
+    credentials_file: File | None = None
+    """Vertex: a service account's JSON key. Without it or `api_key`, Google's discovery runs."""
+    aws_access_key_id: Secret | None = None
+    """Bedrock: for SigV4. Without it or `api_key`, AWS's discovery runs."""
+    aws_secret_access_key: Secret | None = None
+    """Bedrock: goes with `aws_access_key_id`."""
+    aws_session_token: Secret | None = None
+    """Bedrock: for temporary credentials."""
+
+
+class ToolConfig(Section):
+    url: Address | None = None
+    """An MCP server over HTTP."""
+    headers: Headers = Field(default_factory=dict)
+    """Sent to `url`. `{user}` in a value becomes the end user."""
+    command: Annotated[Names, Field(min_length=1)] | None = None
+    """An MCP server over stdio: the program and its arguments. No shell is involved."""
+    env: dict[str, SecretStr] = Field(default_factory=dict)
+    """Given to `command`, which inherits only PATH, HOME and the like."""
+    python: File | None = None
+    """A file of functions marked with `gateway.tool`."""
+    shared: bool = False
+    """One MCP session serves every key. Otherwise each key has its own."""
+    serial: bool | Names = False
+    """The tools that never run beside another call of the same step; `true` is all."""
+    idempotent: bool | Names = False
+    """The tools that run only once in a turn for equal arguments; `true` is all."""
+    require_approval: bool | Names = False
+    """The tools whose calls the client must approve; `true` is all."""
+    defer_loading: bool = False
+    """Leave the tools out of the prompt until the model finds them with `search_tools`."""
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if sum(kind is not None for kind in (self.url, self.command, self.python)) != 1:
+            raise ValueError("expected exactly one of url, command and python")
+        if self.headers and not self.url:
+            raise ValueError("headers go only with url")
+        if self.env and not self.command:
+            raise ValueError("env goes only with command")
+        return self
+
+
+class TurnConfig(Section):
+    max_steps: Count | None = 20
+    """Model calls in one turn."""
+    request_timeout: Seconds | None = 600
+    """One attempt, from its start to its last byte."""
+    idle_timeout: Seconds | None = 300
+    """Between frames of a provider's stream. Pings and comments don't count."""
+    tool_timeout: Seconds | None = 300
+    """One tool call."""
+    lifetime: Seconds | None = 3600
+    """The whole turn."""
+    heartbeat: Seconds | None = 15
+    """The longest silence on a client's stream, and so the longest wait for its headers."""
+    send_timeout: Seconds | None = 60
+    """How long a client may refuse to read before it is dropped."""
+
+
+class RetryConfig(Section):
+    attempts: Count = 3
+    """Tries of one step at each target."""
+    backoff: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 0.5
+    """The first wait, in seconds. It doubles each time, with jitter."""
+
+
+class AliasConfig(Section):
+    targets: Annotated[Names, Field(min_length=1)]
+    """`provider/model` names, in order of preference."""
+    tools: Names = Field(default_factory=list)
+    """Tool servers that every request to this alias gets."""
+    turn: TurnConfig = Field(default_factory=TurnConfig)
+    """Limits that replace the top-level ones."""
+
+
+class KeyConfig(Section):
+    secret: Secret
+    """The bearer token."""
+    models: Names | None = None
+    """The model names that it may ask for; `*` is a wildcard. An omitted list allows all."""
+    tools: Names | None = None
+    """The tool servers that it may use. An omitted list allows all."""
+    stored_ids: Names = Field(default_factory=list)
+    """The files, vector stores, prompts and bucket URLs at a provider that it may name; `*` is a wildcard."""
+    user_header: str | None = None
+    """The request header that names the end user."""
+
+
+class FetchConfig(Section):
+    enabled: bool = False
+    """Fetch a file's URL for a model that can't. Only public addresses are reached."""
+    max_bytes: Count = 20 * 1024 * 1024
+    """All the files of one turn together."""
+    timeout: Seconds = 20
+    """For all the files of one step."""
+
+
+class Config(Section):
+    providers: dict[Annotated[str, Field(pattern=r"^[\w.-]+$")], ProviderConfig] = Field(default_factory=dict)
+    """Hosts that serve models, by name. Known ones also switch on from their usual environment variables."""
+    models: dict[str, AliasConfig] = Field(default_factory=dict)
+    """Aliases. `provider/model` and a vendor's own model name need none."""
+    tools: dict[str, ToolConfig] = Field(default_factory=dict)
+    """Tool servers, by label."""
+    turn: TurnConfig = Field(default_factory=TurnConfig)
+    """Limits on a turn. Times are in seconds, and `null` is no limit."""
+    retry: RetryConfig = Field(default_factory=RetryConfig)
+    """What follows a provider's passing fault."""
+    keys: dict[str, KeyConfig] = Field(default_factory=dict)
+    """Callers, by name. With none, the gateway is open and listens only on loopback."""
+    store: SecretStr = SecretStr("sqlite:///turngate.db")
+    """`sqlite:///PATH` or `postgresql://...`."""
+    profiles: dict[str, dict[str, Any]] = Field(default_factory=dict)
+    """Overrides of what models accept, by a glob on `model` or `provider/model`."""
+    unsupported: Literal["warn", "reject"] = "warn"
+    """Whether a parameter that a model can't take is adapted with a warning, or gets a 400."""
+    fetch: FetchConfig = Field(default_factory=FetchConfig)
+    """Fetching the files that clients name by URL."""
+    max_body: Count = 64 * 1024 * 1024
+    """Bytes in one request."""
+    ca_bundle: File | None = None
+    """Certificates to trust upstream, beside the usual ones. `SSL_CERT_FILE` is honoured too."""
+    allowed_hosts: Names = Field(default_factory=list)
+    """Without keys, the `Host` names to answer to, beside loopback and bare IP addresses."""
+
+    _folder: Path = Path()
+
+    def model_post_init(self, context: Any) -> None:
+        self._folder = (context or {}).get("folder", Path())
+
+    @property
+    def folder(self) -> Path:
+        """Where the file is. Paths in it are relative to this."""
+        return self._folder

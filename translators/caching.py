@@ -1,0 +1,85 @@
+"""Prompt-cache markers: keep the client's, add rolling ones, and stay within the provider's four."""
+
+from dataclasses import replace
+from typing import Any
+
+from translators.errors import Warnings
+from translators.history import Run
+from translators.items import Call, Json, Message, Part, Result, Tool
+from translators.profiles import Target
+
+LIMIT = 4
+_Spot = tuple[list[Any], int]  # a list and an index in it
+
+
+def place_markers(
+    tools: list[Tool],
+    system: list[Part],
+    runs: list[Run],
+    asked: Json | None,
+    target: Target,
+    warnings: Warnings,
+) -> None:
+    """Rewrite the three lists in place. `asked` is a request-wide marker, which means "at the end"."""
+    profile = target.profile
+    marked = _marked(tools, system, runs)
+    kept = [] if profile.caching == "none" else marked
+    if not profile.cache_tools:
+        kept = [(items, i) for items, i in kept if not isinstance(items[i], Tool | Call | Result)]
+    if len(kept) < len(marked) or (asked and profile.caching == "none"):
+        warnings.adapted("cache_control", f"{target.model} takes no cache marker there")
+    if len(kept) > LIMIT:
+        warnings.adapted("cache_control", f"only {LIMIT} markers are allowed", "the earliest were dropped")
+        kept = kept[-LIMIT:]
+    if len(kept) < len(marked):
+        staying = {(id(items), i) for items, i in kept}
+        for items, i in marked:
+            if (id(items), i) not in staying:
+                items[i] = replace(items[i], cache=None)
+
+    # A write costs extra, so a prompt is marked only if it is likely to come back longer.
+    rolling = profile.caching == "rolling" and (len(runs) > 1 or any(tool.server for tool in tools))
+    if not (rolling or (asked and profile.caching != "none")):
+        return
+    spots = [_end(run) for run in runs[-3:] if not run.by_model][::-1]
+    if kept:
+        # The client's may last an hour, and a shorter-lived marker must not come before one of those.
+        spots = spots[:1] if not runs[-1].by_model else []
+    elif rolling and system:
+        spots.append((system, len(system) - 1))
+    elif rolling and (loaded := [i for i, tool in enumerate(tools) if not tool.deferred]):
+        spots.append((tools, loaded[-1]))
+    for items, i in spots[: LIMIT - len(kept) if rolling else min(1, LIMIT - len(kept))]:
+        if not items[i].cache:
+            items[i] = replace(items[i], cache=asked or {"type": "ephemeral"})
+
+
+def _marked(tools: list[Tool], system: list[Part], runs: list[Run]) -> list[_Spot]:
+    """Where the client put markers, in prompt order, in lists that are ours to change."""
+    spots: list[_Spot] = [(tools, i) for i, tool in enumerate(tools) if tool.cache]
+    spots += [(system, i) for i, part in enumerate(system) if part.cache]
+    for run in runs:
+        for index, item in enumerate(run.items):
+            if isinstance(item, Message):
+                for part in item.parts:
+                    if part.cache:
+                        parts = _own_parts(run, index, item)
+                        spots += [(parts, i) for i, each in enumerate(parts) if each.cache]
+                        break
+            elif isinstance(item, Call | Result) and item.cache:
+                spots.append((run.items, index))
+    return spots
+
+
+def _end(run: Run) -> _Spot:
+    index = len(run.items) - 1
+    last = run.items[index]
+    if isinstance(last, Message):
+        return _own_parts(run, index, last), len(last.parts) - 1
+    return run.items, index
+
+
+def _own_parts(run: Run, index: int, message: Message) -> list[Part]:
+    parts = message.parts.copy()
+    run.items[index] = Message(message.role, parts, message.name, message.phase)
+    return parts

@@ -1,0 +1,163 @@
+"""What happens during a turn: any number of events, then one `Ending`.
+
+Wires produce the first group and the engine the second. Surfaces render both.
+"""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from translators.errors import Failure
+from translators.items import Call, Json, Media, Reasoning, Result, Tool
+
+
+@dataclass(slots=True)
+class TextDelta:
+    text: str
+
+
+@dataclass(slots=True)
+class RefusalDelta:
+    text: str
+
+
+@dataclass(slots=True)
+class ReasoningDelta:
+    text: str
+
+
+@dataclass(slots=True)
+class ReasoningDone:
+    """The whole block, once, even if it has a signature and no text."""
+
+    item: Reasoning
+
+
+@dataclass(slots=True)
+class Phase:
+    """The text that follows is a new message of this phase."""
+
+    name: str
+
+
+@dataclass(slots=True)
+class Citation:
+    """`start` and `end` count back from the end of the text so far, which holds however it is split."""
+
+    url: str
+    title: str
+    start: int
+    end: int
+
+
+@dataclass(slots=True)
+class Logprobs:
+    entries: list[Json]
+
+
+@dataclass(slots=True)
+class Generated:
+    media: Media
+
+
+@dataclass(slots=True)
+class Hosted:
+    """A record of a tool that the provider ran, as a Responses item without its id."""
+
+    item: Json
+
+
+@dataclass(slots=True)
+class ClientCall:
+    """A whole call for the client to run. Only a step that finished hands any over."""
+
+    call: Call
+    tool: Tool | None
+
+
+@dataclass(slots=True)
+class ToolCall:
+    call: Call
+    name: str  # as its server knows it
+    step: int
+
+
+@dataclass(slots=True)
+class ToolOutput:
+    result: Result
+    name: str
+    step: int
+    permanently_failed: bool = False
+
+
+Event = (
+    TextDelta
+    | RefusalDelta
+    | ReasoningDelta
+    | ReasoningDone
+    | Phase
+    | Citation
+    | Logprobs
+    | Generated
+    | Hosted
+    | ClientCall
+    | ToolCall
+    | ToolOutput
+)
+
+
+class Stop(StrEnum):
+    """Why a provider ended a step. Any other reason is a failure."""
+
+    END = "end"
+    LENGTH = "length"
+    FILTER = "filter"
+    CONTEXT = "context"
+    PAUSE = "pause"  # unfinished: send it back to go on
+
+
+class Outcome(StrEnum):
+    COMPLETED = "completed"
+    LENGTH = "length"
+    CONTENT_FILTER = "content_filter"
+    STEP_CAP = "step_cap"
+    CONTEXT_FULL = "context_full"
+    FAILED = "failed"
+    TIME_LIMIT = "time_limit"
+    STALLED = "stalled"
+    CANCELLED = "cancelled"
+
+
+@dataclass(slots=True)
+class Usage:
+    """`input` includes the cache counts, `cache_write` its 1-hour part, and `output` the reasoning."""
+
+    input: int = 0
+    output: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+    cache_write_1h: int = 0
+    reasoning: int = 0
+    estimated: bool = False
+
+    def add(self, other: "Usage") -> None:
+        self.input += other.input
+        self.output += other.output
+        self.cache_read += other.cache_read
+        self.cache_write += other.cache_write
+        self.cache_write_1h += other.cache_write_1h
+        self.reasoning += other.reasoning
+        self.estimated |= other.estimated
+
+
+@dataclass(slots=True)
+class Ending:
+    outcome: Outcome
+    usage: Usage
+    error: Failure | None = None
+    answered: bool = False  # the model finished what it had to say
+    raw_stop_reason: str | None = None
+    provider: str | None = None
+    model: str | None = None
+    steps: int = 0
+    attempts: int = 0
+    warnings: list[str] = field(default_factory=list)

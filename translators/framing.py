@@ -1,0 +1,67 @@
+"""Server-sent events, in and out."""
+
+from translators.errors import ProviderFailure
+
+MAX_FRAME = 64 * 1024 * 1024
+
+
+class EventSplitter:
+    """Turns bytes, split anywhere, into each event's data. Only CR and LF end a line."""
+
+    __slots__ = ("_after_cr", "_ends_line", "_held", "_size")
+
+    def __init__(self) -> None:
+        self._held: list[bytes] = []
+        self._size = 0
+        self._after_cr = False
+        self._ends_line = False
+
+    def feed(self, chunk: bytes) -> list[bytes]:
+        if self._after_cr and chunk[:1] == b"\n":
+            chunk = chunk[1:]
+        self._after_cr = chunk[-1:] == b"\r"
+        if b"\r" in chunk:
+            chunk = chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        if self._held:
+            if not chunk:
+                return []
+            self._held.append(chunk)
+            if b"\n\n" not in chunk and not (self._ends_line and chunk[:1] == b"\n"):
+                # Joining only when an event ends keeps a long one linear.
+                self._ends_line = chunk[-1:] == b"\n"
+                self._size += len(chunk)
+                if self._size > MAX_FRAME:
+                    raise ProviderFailure("not_the_wire", f"one frame is over {MAX_FRAME} bytes")
+                return []
+            chunk = b"".join(self._held)
+        *events, rest = chunk.split(b"\n\n")
+        self._held = [rest] if rest else []
+        self._size = len(rest)
+        self._ends_line = rest[-1:] == b"\n"
+        return [data for event in events if (data := _data(event))]
+
+    def rest(self) -> bytes:
+        """The data of a last event that had no blank line after it."""
+        return _data(b"".join(self._held))
+
+
+def _data(event: bytes) -> bytes:
+    head, found, data = event.partition(b"data:")
+    if found and b"\n" not in data and (not head or head[-1] == 10):
+        return data.strip()
+    lines = event.removeprefix(b"\xef\xbb\xbf").split(b"\n")
+    fields = [line[5:] for line in lines if line.startswith(b"data:")]
+    if fields:
+        return b"\n".join(fields).strip()
+    # Gemini writes a mid-stream error as bare JSON.
+    bare = event.strip()
+    return bare if bare.startswith((b"{", b"[")) else b""
+
+
+def escape_separators(frames: bytes) -> bytes:
+    """Some clients split lines at Unicode's separators too, which JSON leaves unescaped."""
+    if frames.isascii():
+        return frames
+    for separator, escaped in (("\u2028", rb"\u2028"), ("\u2029", rb"\u2029"), ("\x85", rb"\u0085")):
+        frames = frames.replace(separator.encode(), escaped)
+    return frames

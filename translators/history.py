@@ -1,0 +1,234 @@
+"""Repair a transcript so that any provider takes it, and decide which opaque data is still valid.
+
+Every decision about an item depends only on what precedes it, or on its own call or result. So a longer
+history extends a shorter one's encoding, which prompt caches and signatures rely on.
+"""
+
+import re
+from dataclasses import dataclass, replace
+from hashlib import sha256
+
+import orjson
+
+from translators.errors import Warnings
+from translators.items import (
+    Call,
+    Item,
+    Message,
+    Native,
+    Origin,
+    Part,
+    Reasoning,
+    Result,
+    Text,
+    Tool,
+    parse_arguments,
+    text_of,
+    to_json,
+)
+from translators.profiles import Target
+
+NO_RESULT = "This call was interrupted and has no result."
+
+
+@dataclass(slots=True)
+class Run:
+    """Neighbouring items from one side. A user's run opens with the results of the run before, in order."""
+
+    by_model: bool
+    items: list[Item]
+
+
+def split_system(items: list[Item]) -> tuple[list[Part], list[Item]]:
+    """Only the leading system messages are the system prompt. Moving later ones up would lose the cache."""
+    system: list[Part] = []
+    for index, item in enumerate(items):
+        if not (isinstance(item, Message) and item.role == "system"):
+            return system, items[index:]
+        system += _filled(item.parts)
+    return system, []
+
+
+def repair(items: list[Item], target: Target, warnings: Warnings) -> list[Run]:
+    """Alternating runs, in which every call has a legal id, JSON arguments and one result."""
+    answers, strays = _pair(items)
+    ids = _Ids(target.profile.call_ids)
+    runs: list[Run] = []
+    owed: list[Item] = []
+    for index, item in enumerate(items):
+        by_model = True
+        if isinstance(item, Message):
+            message = _message(item, target.profile.free_roles)
+            if message is None:
+                continue
+            item, by_model = message, message.role == "assistant"
+        elif isinstance(item, Call):
+            item, result = _exchange(item, answers.get(index), ids, warnings)
+            owed.append(result)
+        elif isinstance(item, Result):
+            if index not in strays:
+                _pay(runs, owed)
+                continue
+            warnings.note(f"history: the result for '{item.call_id}' has no call; it was sent as user text")
+            item, by_model = (
+                Message("user", [Text("Result of an earlier tool call:"), *_filled(item.parts)]),
+                False,
+            )
+        if not by_model:
+            _pay(runs, owed)
+            _drop_lone_reasoning(runs)
+        if runs and runs[-1].by_model == by_model:
+            runs[-1].items.append(item)
+        else:
+            runs.append(Run(by_model, [item]))
+    _pay(runs, owed)
+    _drop_lone_reasoning(runs)
+    return runs
+
+
+def _pay(runs: list[Run], owed: list[Item]) -> None:
+    if owed:
+        runs.append(Run(False, owed.copy()))
+        owed.clear()
+
+
+def _drop_lone_reasoning(runs: list[Run]) -> None:
+    """Providers refuse an assistant turn that stopped before it said anything."""
+    if runs and runs[-1].by_model and all(isinstance(item, Reasoning) for item in runs[-1].items):
+        runs.pop()
+
+
+def _pair(items: list[Item]) -> tuple[dict[int, Result], set[int]]:
+    """Each call's result by the call's position, and the positions of results that answer nothing."""
+    waiting: dict[str, list[int]] = {}  # some servers give every call the same id
+    answers: dict[int, Result] = {}
+    strays: set[int] = set()
+    run_start = 0
+    for index, item in enumerate(items):
+        if isinstance(item, Call):
+            queue = waiting.setdefault(item.id, [])
+            if queue and queue[0] < run_start:
+                queue.clear()
+            queue.append(index)
+        elif isinstance(item, Result):
+            run_start = index
+            if queue := waiting.get(item.call_id, []):
+                answers[queue.pop(0)] = item
+            else:
+                strays.add(index)
+        elif isinstance(item, Message) and item.role == "user":
+            run_start = index
+    return answers, strays
+
+
+def _exchange(call: Call, result: Result | None, ids: "_Ids", warnings: Warnings) -> tuple[Call, Result]:
+    if result is None:
+        warnings.note(f"history: the call '{call.id}' has no result; the model was told so")
+        result = Result(call.id, [Text(NO_RESULT)], error=True)
+    if parse_arguments(call.arguments) is None:
+        warnings.note(f"history: the arguments of '{call.id}' are not a JSON object; they were sent quoted")
+        call = replace(call, arguments=to_json({"malformed_arguments": call.arguments}))
+    elif not call.arguments:
+        call = replace(call, arguments="{}")
+    sent_id = ids.take(call.native_id or call.id)
+    if sent_id != call.id:
+        return replace(call, id=sent_id), replace(result, call_id=sent_id)
+    return call, result
+
+
+def _message(message: Message, free_roles: bool) -> Message | None:
+    parts = _filled(message.parts)
+    if not parts:
+        return None
+    if message.role == "system" and not free_roles:
+        note = Text(f"<system>\n{text_of(parts)}\n</system>", parts[-1].cache)
+        return Message("user", [note, *(part for part in parts if not isinstance(part, Text))])
+    return message if len(parts) == len(message.parts) else replace(message, parts=parts)
+
+
+def _filled(parts: list[Part]) -> list[Part]:
+    """Anthropic and Bedrock refuse blank text."""
+    return [part for part in parts if not isinstance(part, Text) or (part.text and not part.text.isspace())]
+
+
+_LEGAL_IDS = {"any": re.compile(r"[!-~]{1,40}"), "nine": re.compile(r"[a-zA-Z0-9]{9}")}
+_PLAIN_ID = re.compile(r"[a-zA-Z0-9_-]{1,64}")
+
+
+class _Ids:
+    """Keeps a call's id if the provider takes it and it is new, and otherwise derives one."""
+
+    def __init__(self, style: str) -> None:
+        self.legal = _LEGAL_IDS.get(style, _PLAIN_ID).fullmatch
+        self.short = style == "nine"
+        self.used: set[str] = set()
+
+    def take(self, wanted: str) -> str:
+        while wanted in self.used or not self.legal(wanted):
+            digest = sha256(f"{len(self.used)}:{wanted}".encode()).hexdigest()
+            wanted = digest[:9] if self.short else f"call_{digest[:24]}"
+        self.used.add(wanted)
+        return wanted
+
+
+class Prefix:
+    """A hash of a prompt up to some run, worked out only if it is asked for."""
+
+    def __init__(self, system: list[Part], tools: list[Tool], runs: list[Run]) -> None:
+        self._head = (system, tools)
+        self._runs = runs
+        self._hashed = -1
+        self._hash = sha256()
+
+    def before(self, count: int) -> str:
+        """The hash of everything before `runs[count]`. Ask in rising order."""
+        if self._hashed < 0:
+            system, tools = self._head
+            declared = [(t.name, t.description, t.schema, t.strict, t.deferred) for t in tools]
+            self._hash.update(orjson.dumps([_content(system), declared]))
+            self._hashed = 0
+        for run in self._runs[self._hashed : count]:
+            self._hash.update(orjson.dumps([_essence(item) for item in run.items]))
+        self._hashed = count
+        return self._hash.hexdigest()[:16]
+
+
+def _essence(item: Item) -> object:
+    if isinstance(item, Message):
+        return [item.role, _content(item.parts)]
+    if isinstance(item, Call):
+        return [item.id, item.name, parse_arguments(item.arguments)]  # clients re-serialise arguments
+    if isinstance(item, Result):
+        return [item.call_id, _content(item.parts), item.error, item.loads]
+    return item.block if isinstance(item, Native) else [item.text, item.signature]
+
+
+def _content(parts: list[Part]) -> list[str]:
+    return [part.text if isinstance(part, Text) else part.data or part.url or part.file_id for part in parts]
+
+
+def drop_stale(runs: list[Run], prefix: Prefix, target: Target, warnings: Warnings) -> None:
+    """Leave out opaque items that this target did not make, or made after a different prompt."""
+    for index, run in enumerate(runs):
+        if not run.by_model:
+            continue
+        kept = []
+        for item in run.items:
+            if isinstance(item, Reasoning) and not item.signature:
+                if not target.profile.replay_reasoning:
+                    continue
+            elif isinstance(item, Reasoning | Native) and (why := _stale(item, prefix, index, target)):
+                what = "reasoning" if isinstance(item, Reasoning) else "a provider's own tool use"
+                warnings.note(f"history: {what} was left out, since {why}")
+                continue
+            kept.append(item)
+        run.items = kept
+
+
+def _stale(item: Reasoning | Native, prefix: Prefix, index: int, target: Target) -> str:
+    origin = item.origin or Origin("", "", "")
+    if (origin.provider, origin.wire, origin.model) != (target.provider, target.profile.wire, target.model):
+        return "another provider or model made it"
+    if isinstance(item, Reasoning) and origin.prefix and origin.prefix != prefix.before(index):
+        return "the prompt before it has changed"
+    return ""

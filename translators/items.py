@@ -1,0 +1,165 @@
+"""What is said to a model, in nobody's dialect: the transcript and the request around it.
+
+Nothing here is changed once it is built; use `dataclasses.replace`. The classes are not frozen only
+because frozen ones are three times slower to make, and a long history makes hundreds.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import orjson
+
+Json = dict[str, Any]
+
+
+@dataclass(slots=True)
+class Text:
+    text: str
+    cache: Json | None = None  # a prompt-cache marker, as in `cache_control`
+
+
+@dataclass(slots=True)
+class Media:
+    """An image, sound or document, given by one of `data` (base64), `url` and `file_id`."""
+
+    mime: str
+    data: str = ""
+    url: str = ""
+    file_id: str = ""
+    name: str = ""
+    detail: str = ""
+    cache: Json | None = None
+
+    @property
+    def kind(self) -> str:
+        """image, audio, video, pdf, text or file."""
+        family = self.mime.partition("/")[0]
+        if family in ("image", "audio", "video", "text"):
+            return family
+        return {"application/pdf": "pdf", "application/json": "text"}.get(self.mime, "file")
+
+    @property
+    def address(self) -> str:
+        return self.url or f"data:{self.mime};base64,{self.data}"
+
+
+Part = Text | Media
+
+
+@dataclass(slots=True)
+class Origin:
+    """Where opaque data was made. `prefix` is a hash of what preceded it, if the model binds that."""
+
+    provider: str
+    wire: str
+    model: str
+    prefix: str = ""
+
+
+@dataclass(slots=True)
+class Message:
+    role: Literal["system", "user", "assistant"]
+    parts: list[Part]
+    name: str = ""
+    phase: str = ""  # commentary or final_answer, from models that tell them apart
+
+
+@dataclass(slots=True)
+class Reasoning:
+    text: str
+    signature: str = ""
+    form: str = ""  # the wire's own note of how the signature goes back
+    origin: Origin | None = None
+
+
+@dataclass(slots=True)
+class Call:
+    id: str
+    name: str
+    arguments: str  # as the model wrote them, so not always JSON
+    server: str = ""  # the label of the tool server that ran it; empty for the client's calls
+    native_id: str = ""  # the provider's id, when the client was shown another
+    cache: Json | None = None
+
+
+@dataclass(slots=True)
+class Result:
+    call_id: str
+    parts: list[Part]
+    error: bool = False
+    loads: list[str] | None = None  # deferred tools that are callable from here on
+    cache: Json | None = None
+
+
+@dataclass(slots=True)
+class Native:
+    """A block that only its provider can read, such as a search that it ran itself."""
+
+    block: Json
+    origin: Origin | None = None
+
+
+Item = Message | Reasoning | Call | Result | Native
+
+
+@dataclass(slots=True)
+class Tool:
+    """A function. Other kinds of client tool are written as one, and `kind` says how to show its calls."""
+
+    name: str  # unique in the request; includes the namespace
+    description: str
+    schema: Json
+    strict: bool | None = False  # None leaves it to the provider
+    kind: Literal["function", "custom", "tool_search"] = "function"
+    namespace: str = ""
+    grammar: Json | None = None  # a custom tool's `format`
+    server: str = ""
+    deferred: bool = False
+    cache: Json | None = None
+
+
+@dataclass(slots=True)
+class Format:
+    """Structured output. Without a schema, any JSON object will do."""
+
+    schema: Json | None = None
+    name: str = "answer"
+    description: str = ""
+    strict: bool = False
+
+
+@dataclass(slots=True)
+class Request:
+    items: list[Item]
+    tools: list[Tool] = field(default_factory=list)
+    tool_choice: Literal["auto", "none", "required"] = "auto"
+    forced_tool: str = ""  # narrows "required" to one tool
+    parallel_calls: bool = True
+    max_tokens: int | None = None
+    effort: str = ""  # one of EFFORTS; empty leaves it to the model
+    budget: int | None = None  # reasoning tokens, when the client counted them
+    format: Format | None = None
+    web_search: Json | None = None  # the options of Responses' `web_search` tool
+    hosted_tools: list[Json] = field(default_factory=list)  # other tools that OpenAI runs itself
+    params: Json = field(default_factory=dict)  # sampling and the like, by their Chat names
+    extra: Json = field(default_factory=dict)  # fields that we don't know
+
+
+EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
+
+
+def text_of(parts: list[Part]) -> str:
+    return "\n\n".join([part.text for part in parts if isinstance(part, Text)])
+
+
+def parse_arguments(arguments: str) -> Json | None:
+    """A call's arguments, or None unless they are a JSON object."""
+    try:
+        value = orjson.loads(arguments or "{}")
+    except orjson.JSONDecodeError:
+        return None
+    return value if isinstance(value, dict) else None
+
+
+def to_json(value: object) -> str:
+    return orjson.dumps(value).decode()

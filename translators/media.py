@@ -1,0 +1,113 @@
+"""Put each image, sound and document where the model can read it, or refuse. None is dropped."""
+
+import binascii
+from base64 import b64decode
+from collections.abc import Mapping
+from dataclasses import replace
+
+from translators.errors import Invalid, Unsupported, Warnings
+from translators.history import Run
+from translators.items import Call, Item, Media, Message, Part, Result, Text
+from translators.profiles import Target
+
+
+class NeedsFetch(Unsupported):
+    """The provider won't fetch these URLs. Fetch them and translate again."""
+
+    def __init__(self, urls: list[str], model: str) -> None:
+        super().__init__(
+            "messages",
+            f"{model} can't fetch {urls[0][:200]}. Send the file inline as base64, or ask the "
+            "operator to switch on `fetch`.",
+        )
+        self.urls = urls
+
+
+def place_media(runs: list[Run], target: Target, fetched: Mapping[str, Media], warnings: Warnings) -> None:
+    placer = _Placer(target, fetched, warnings)
+    for run in runs:
+        run.items = [placer.place(item) for item in run.items]
+        if placer.moved and not run.by_model:
+            results = sum(isinstance(item, Result) for item in run.items)
+            run.items.insert(results, placer.take_moved())
+    if placer.moved:
+        runs.append(Run(False, [placer.take_moved()]))
+    if placer.missing:
+        raise NeedsFetch(list(placer.missing), target.model)
+
+
+class _Placer:
+    def __init__(self, target: Target, fetched: Mapping[str, Media], warnings: Warnings) -> None:
+        self.model = target.model
+        self.profile = target.profile
+        self.wire = target.profile.wire
+        self.fetched = fetched
+        self.warnings = warnings
+        self.moved: list[Part] = []  # for the next user message
+        self.missing: dict[str, None] = {}
+        self.server_calls: set[str] = set()
+
+    def take_moved(self) -> Message:
+        message, self.moved = Message("user", self.moved), []
+        return message
+
+    def place(self, item: Item) -> Item:
+        if isinstance(item, Call) and item.server:
+            self.server_calls.add(item.id)
+        if not isinstance(item, Message | Result):
+            return item
+        for part in item.parts:
+            if isinstance(part, Media):
+                return replace(item, parts=[self._part(part, item) for part in item.parts])
+        return item
+
+    def _part(self, part: Part, owner: Message | Result) -> Part:
+        if isinstance(part, Text):
+            return part
+        try:
+            part = self._readable(part)
+        except Unsupported as error:
+            # The client can't mend what a server tool returned, so the turn goes on without it.
+            if not (isinstance(owner, Result) and owner.call_id in self.server_calls):
+                raise
+            self.warnings.adapted(
+                "tools", error.message.rstrip("."), "the model was told of the file instead"
+            )
+            return Text(f"[The tool returned a file of type {part.mime}, which you can't read.]")
+        if isinstance(part, Text):
+            return part
+        if isinstance(owner, Result) and part.kind not in self.profile.result_media:
+            self.moved += [Text(f"File from tool call {owner.call_id}:"), part]
+            return Text("[The file follows in the next message.]")
+        if isinstance(owner, Message) and owner.role != "user" and self.wire != "gemini":
+            self.moved += [Text(f"File from the {owner.role}'s last message:"), part]
+            return Text(part.name or "[file]")
+        return part
+
+    def _readable(self, media: Media) -> Part:
+        if media.file_id:
+            if not self.profile.file_ids:
+                raise Unsupported("file_id", f"{self.model} can't read a file by id. Send it inline.")
+            return media
+        if media.url and media.kind not in self.profile.media_urls and not self._in_bucket(media):
+            if media.url not in self.fetched:
+                self.missing[media.url] = None
+                return media
+            found = self.fetched[media.url]
+            media = replace(media, url="", data=found.data, mime=found.mime or media.mime)
+        if media.kind == "text":
+            return _as_text(media) if media.data else media
+        if media.kind not in self.profile.media:
+            raise Unsupported("messages", f"{self.model} can't read files of type {media.mime}.")
+        return media
+
+    def _in_bucket(self, media: Media) -> bool:
+        return self.wire == "bedrock" and media.url.startswith("s3://")
+
+
+def _as_text(media: Media) -> Text:
+    try:
+        text = b64decode(media.data).decode("utf-8-sig")
+    except (binascii.Error, ValueError):
+        raise Invalid("file_data", f"of {media.name or 'a text file'} is not UTF-8 text in base64") from None
+    return Text(f"File {media.name or '(unnamed)'}:\n{text}", media.cache)

@@ -1,0 +1,154 @@
+"""A request, fitted to one target. All the policy is applied here, so that wires only spell it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from translators.caching import place_markers
+from translators.errors import Unsupported, Warnings
+from translators.history import Prefix, Run, drop_stale, repair, split_system
+from translators.items import (
+    Call,
+    Json,
+    Media,
+    Message,
+    Native,
+    Origin,
+    Part,
+    Reasoning,
+    Request,
+    Result,
+    Text,
+)
+from translators.media import place_media
+from translators.profiles import Target
+from translators.settings import BUDGETS, fit_effort, fit_extra, fit_params
+from translators.toolset import Toolset, fit_tools, wire_name
+
+MIN_BUDGET = 1024
+
+
+@dataclass(slots=True)
+class Prompt:
+    target: Target
+    stream: bool
+    system: list[Part]
+    runs: list[Run]
+    toolset: Toolset
+    max_tokens: int | None
+    effort: str
+    budget: int | None
+    params: Json
+    extra: Json
+    prefix: Prefix
+
+    def origin(self) -> Origin:
+        """The origin of whatever the model signs in reply."""
+        target = self.target
+        before = len(self.runs) - self.runs[-1].by_model
+        prefix = self.prefix.before(before) if target.profile.binds_prefix else ""
+        return Origin(target.provider, target.profile.wire, target.model, prefix)
+
+
+def prepare(
+    request: Request,
+    target: Target,
+    stream: bool,
+    warnings: Warnings,
+    fetched: Mapping[str, Media] | None = None,
+) -> Prompt:
+    profile = target.profile
+    system, items = split_system(request.items)
+    if any(isinstance(part, Media) for part in system):
+        raise Unsupported("messages", "A system prompt can hold only text. Put files in a user message.")
+    runs = repair(items, target, warnings)
+    place_media(runs, target, fetched or {}, warnings)
+    _frame(runs, target, warnings)
+    _rename(runs)
+
+    max_tokens = request.max_tokens
+    if max_tokens and profile.max_output and max_tokens > profile.max_output and profile.context_window:
+        max_tokens = profile.max_output
+        warnings.adapted("max_tokens", f"{target.model} writes at most {max_tokens}", "that was sent")
+    effort = fit_effort(request, bool(request.tools), target, warnings)
+    budget = request.budget
+    if profile.thinking == "budget" and effort not in ("", "none"):
+        budget = budget or BUDGETS[effort]
+        if profile.wire != "gemini":
+            budget = _claude_budget(budget, max_tokens or profile.max_output, runs, target, warnings)
+            effort = effort if budget else "none"
+    reasoning = effort != "none" if effort else profile.thinks_by_default
+
+    toolset = fit_tools(request, reasoning, target, warnings)
+    prefix = Prefix(system, toolset.tools, runs)
+    drop_stale(runs, prefix, target, warnings)
+    if any(not run.items for run in runs):
+        runs[:] = _rejoined(runs)
+        prefix = Prefix(system, toolset.tools, runs)
+    place_markers(toolset.tools, system, runs, request.params.get("cache_control"), target, warnings)
+    params = fit_params(request.params, reasoning, target, warnings)
+    extra = fit_extra(request.extra, target, warnings)
+    return Prompt(target, stream, system, runs, toolset, max_tokens, effort, budget, params, extra, prefix)
+
+
+def _frame(runs: list[Run], target: Target, warnings: Warnings) -> None:
+    """Most models must be spoken to first, and newer ones last as well."""
+    if not runs or (runs[0].by_model and not target.profile.free_roles):
+        runs.insert(0, Run(False, [Message("user", [Text("Begin.")])]))
+    last = runs[-1]
+    if last.by_model and not target.profile.prefill and not _paused(last, target):
+        why = f"{target.model} can't continue an assistant message"
+        warnings.adapted("messages", why, "it was asked to go on")
+        runs.append(Run(False, [Message("user", [Text("Continue from where you stopped.")])]))
+
+
+def _paused(run: Run, target: Target) -> bool:
+    return any(_made_by(item, target) for item in run.items if isinstance(item, Native))
+
+
+def _made_by(item: Native | Reasoning, target: Target) -> bool:
+    return item.origin is not None and (item.origin.provider, item.origin.model) == (
+        target.provider,
+        target.model,
+    )
+
+
+def _rename(runs: list[Run]) -> None:
+    for run in runs:
+        for index, item in enumerate(run.items):
+            if isinstance(item, Call):
+                if (name := wire_name(item.name)) != item.name:
+                    run.items[index] = replace(item, name=name)
+            elif isinstance(item, Result) and item.loads:
+                run.items[index] = replace(item, loads=[wire_name(name) for name in item.loads])
+
+
+def _rejoined(runs: list[Run]) -> list[Run]:
+    joined: list[Run] = []
+    for run in runs:
+        if joined and joined[-1].by_model == run.by_model:
+            joined[-1].items += run.items
+        elif run.items:
+            joined.append(run)
+    return joined
+
+
+def _claude_budget(
+    budget: int, limit: int | None, runs: list[Run], target: Target, warnings: Warnings
+) -> int | None:
+    """A budget that leaves room for the answer, or None where Claude would refuse to think."""
+    opening = None  # the first reply since the user last spoke
+    for run in runs:
+        if not run.by_model and not isinstance(run.items[0], Result):
+            opening = None
+        elif run.by_model and opening is None:
+            opening = run.items[0]
+    if opening is not None and not (isinstance(opening, Reasoning) and _made_by(opening, target)):
+        warnings.note("reasoning: the turn under way has no signed thinking; thinking is off for this step")
+        return None
+    if limit and limit <= MIN_BUDGET:
+        warnings.adapted("reasoning_effort", f"thinking needs a max_tokens above {MIN_BUDGET}")
+        return None
+    if limit and budget >= limit:
+        budget = limit * 3 // 4
+        warnings.adapted("reasoning_effort", "the thinking budget must be below max_tokens", "it was lowered")
+    return max(budget, MIN_BUDGET)

@@ -1,0 +1,158 @@
+"""The one assembler: decoders tell it what the model said, and it makes the events and the items."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from translators.errors import ProviderFailure
+from translators.events import (
+    Citation,
+    Event,
+    Generated,
+    Phase,
+    ReasoningDelta,
+    ReasoningDone,
+    RefusalDelta,
+    Stop,
+    TextDelta,
+    Usage,
+)
+from translators.items import Call, Item, Json, Media, Message, Native, Origin, Reasoning, Text, to_json
+from translators.prompt import Prompt
+
+
+class Step:
+    """One model reply. Text and reasoning become events at once; calls wait in `items` for the finish."""
+
+    def __init__(self, prompt: Prompt) -> None:
+        self.prompt = prompt
+        self.events: list[Event] = []
+        self.items: list[Item] = []
+        self.usage: Usage | None = None
+        self.stop: Stop | None = None
+        self.raw_stop: str | None = None
+        self.upstream_id = ""
+        self.answered_by_tool = False
+        self.length = 0  # of the text so far
+        self._text: list[str] = []
+        self._thought: list[str] = []
+        self._phase = ""
+        self._origin: Origin | None = None
+        self._arguments: list[tuple[Call, list[str]]] = []
+
+    def text(self, delta: Any, refusal: bool = False) -> None:
+        if delta:
+            if self._thought:
+                self.end_thought()
+            self._text.append(_string(delta))
+            self.length += len(delta)
+            self.events.append(RefusalDelta(delta) if refusal else TextDelta(delta))
+
+    def phase(self, name: Any) -> None:
+        """Begin a new message, if it has another phase than the last."""
+        if name in ("commentary", "final_answer") and name != self._phase:
+            self.flush()
+            self._phase = name
+            self.events.append(Phase(name))
+
+    def think(self, delta: Any) -> None:
+        if delta:
+            self._end_text()
+            self._thought.append(_string(delta))
+            self.events.append(ReasoningDelta(delta))
+
+    def end_thought(self, signature: Any = "", form: str = "") -> None:
+        if self._thought or signature:
+            self._end_text()
+            origin = self._made_here() if signature else None
+            item = Reasoning("".join(self._thought), _string(signature or ""), form, origin)
+            self._thought = []
+            self.items.append(item)
+            self.events.append(ReasoningDone(item))
+
+    def call(self, call_id: Any, name: Any, arguments: Any = None) -> list[str]:
+        """Begin a call. Further pieces of its arguments go in the list that is returned."""
+        self.flush()
+        name = self.prompt.toolset.names.get(_string(name), name)
+        call = Call(str(call_id or ""), name, "")
+        pieces = (
+            [] if arguments is None else [arguments if isinstance(arguments, str) else to_json(arguments)]
+        )
+        self.items.append(call)
+        self._arguments.append((call, pieces))
+        return pieces
+
+    def media(self, media: Media) -> None:
+        self.flush()
+        self.items.append(Message("assistant", [media]))
+        self.events.append(Generated(media))
+
+    def native(self, block: Json) -> None:
+        self.flush()
+        self.items.append(Native(block, self._made_here()))
+
+    def cite(self, url: Any, title: Any, start: int, end: int) -> None:
+        """`start` and `end` are offsets in this step's text."""
+        if url and self.length:
+            back = [max(0, self.length - offset) for offset in (start, end)]
+            self.events.append(Citation(_string(url), _string(title or url), *back))
+
+    def finish(
+        self, raw: Any, stops: Mapping[str, Stop], malformed: tuple[str, ...] = (), detail: Any = ""
+    ) -> None:
+        """Record the provider's stop reason. One that we don't know is not success."""
+        self.raw_stop = str(raw)
+        self.stop = stops.get(self.raw_stop)
+        if self.stop is None:
+            reason = "malformed_call" if raw in malformed else "bad_stop"
+            raise ProviderFailure(reason, f"the model stopped with '{raw}'. {detail or ''}".rstrip()[:500])
+
+    def flush(self) -> None:
+        self.end_thought()
+        self._end_text()
+
+    def close(self) -> None:
+        """Complete the items, once the provider has finished."""
+        self.flush()
+        for call, pieces in self._arguments:
+            call.arguments = "".join(pieces).strip() or "{}"
+        if self.prompt.toolset.terminal:
+            self._take_answer(self.prompt.toolset.terminal)
+
+    @property
+    def calls(self) -> list[Call]:
+        return [item for item in self.items if isinstance(item, Call)]
+
+    def _take_answer(self, terminal: str) -> None:
+        """Turn a call of the terminal tool into the text of the reply. Beside real calls it is premature."""
+        answers = [call for call in self.calls if call.name == terminal]
+        self.items = [item for item in self.items if not (isinstance(item, Call) and item.name == terminal)]
+        if answers and not self.calls:
+            self.items = [item for item in self.items if not isinstance(item, Message)]
+            self.events = [event for event in self.events if not isinstance(event, TextDelta | Citation)]
+            self.text(answers[0].arguments)
+            self.flush()
+            self.answered_by_tool = True
+
+    def _end_text(self) -> None:
+        if self._text:
+            self.items.append(Message("assistant", [Text("".join(self._text))], phase=self._phase))
+            self._text = []
+
+    def _made_here(self) -> Origin:
+        self._origin = self._origin or self.prompt.origin()
+        return self._origin
+
+
+def _string(value: Any) -> str:
+    if not isinstance(value, str):
+        raise TypeError("expected a string")
+    return value
+
+
+def count(counts: Any, *names: str) -> int:
+    """The first of these token counts that is given. Servers leave them out, or send null."""
+    if isinstance(counts, dict):
+        for name in names:
+            if isinstance(value := counts.get(name), int | float) and value > 0:
+                return int(value)
+    return 0

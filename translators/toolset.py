@@ -1,0 +1,146 @@
+"""Fit a request's tools, tool choice and output format to what the model takes."""
+
+import re
+from dataclasses import dataclass, field, replace
+from hashlib import sha256
+
+from translators.errors import Unsupported, Warnings
+from translators.items import Format, Json, Request, Result, Tool
+from translators.profiles import Target
+from translators.schemas import Inexpressible, for_claude_grammar, object_root
+
+_LEGAL_NAME = re.compile(r"[a-zA-Z_][a-zA-Z0-9_-]{0,63}").fullmatch  # what all five wires take
+
+
+def wire_name(name: str) -> str:
+    """A name that any provider takes. It depends on nothing else, so history and tools agree."""
+    if _LEGAL_NAME(name):
+        return name
+    stem = re.sub(r"[^a-zA-Z0-9_]", "_", name)[-54:]
+    return f"{'' if stem[:1].isalpha() else '_'}{stem}_{sha256(name.encode()).hexdigest()[:8]}"
+
+
+@dataclass(slots=True)
+class Toolset:
+    tools: list[Tool]
+    choice: str = "auto"
+    forced: str = ""
+    parallel: bool = True
+    format: Format | None = None  # set only when the model does it natively
+    terminal: str = ""  # otherwise, the tool whose arguments are the answer
+    web_search: Json | None = None
+    hosted: list[Json] = field(default_factory=list)
+    names: dict[str, str] = field(default_factory=dict)  # wire name to real name, where they differ
+
+
+def fit_tools(request: Request, reasoning: bool, target: Target, warnings: Warnings) -> Toolset:
+    profile, model = target.profile, target.model
+    out = Toolset([], request.tool_choice, request.forced_tool and wire_name(request.forced_tool))
+    strict_left = profile.strict_tools
+    for tool in _declared(request, profile.tool_loading):
+        if (name := wire_name(tool.name)) != tool.name:
+            out.names[name] = tool.name
+            tool = replace(tool, name=name)
+        if tool.strict and (strict_left := strict_left - 1) < 0:
+            warnings.adapted("tools.strict", f"{model} enforces at most {profile.strict_tools} strict tools")
+            tool = replace(tool, strict=False)
+        if tool.grammar and not profile.custom_tools:
+            warnings.adapted("tools.format", f"{model} can't enforce a grammar", "it is in the description")
+            tool = replace(tool, description=f"{tool.description}\n\n{_describe(tool.grammar)}".lstrip())
+        out.tools.append(_fit_schema(tool, target, warnings))
+
+    can_force = profile.forced_tools == "yes" or (profile.forced_tools != "no" and not reasoning)
+    if out.choice == "required" and not can_force:
+        when = "" if profile.forced_tools == "no" else " while reasoning"
+        warnings.adapted("tool_choice", f"{model} can't be made to call a tool{when}", "'auto' was sent")
+        out.choice, out.forced = "auto", ""
+    if not request.parallel_calls and out.tools:
+        out.parallel = not profile.serial_calls
+        if out.parallel:
+            warnings.adapted("parallel_tool_calls", f"{model} can't be held to one call at a time")
+    if request.format:
+        _fit_format(request.format, out, can_force, target, warnings)
+    if request.web_search is not None:
+        if profile.web_search == "yes" or (profile.web_search == "without_tools" and not out.tools):
+            out.web_search = request.web_search
+        else:
+            beside = "" if profile.web_search == "no" else " beside other tools"
+            warnings.adapted("web_search", f"{model} has no hosted search{beside}")
+    for hosted in request.hosted_tools:
+        if profile.hosted_tools:
+            out.hosted.append(hosted)
+        else:
+            warnings.adapted("tools", f"{model} does not host '{hosted['type']}'")
+    return out
+
+
+def _declared(request: Request, tool_loading: bool) -> list[Tool]:
+    """Where the wire can't defer a tool, it is left out until a result loads it, and then comes last."""
+    deferred = {tool.name: tool for tool in request.tools if tool.deferred}
+    if tool_loading or not deferred:
+        return request.tools
+    loaded = [name for item in request.items if isinstance(item, Result) for name in item.loads or ()]
+    found = [replace(deferred[name], deferred=False) for name in dict.fromkeys(loaded) if name in deferred]
+    return [tool for tool in request.tools if not tool.deferred] + found
+
+
+def _describe(grammar: Json) -> str:
+    return f"The input must match this {grammar.get('syntax', '')} grammar:\n{grammar.get('definition', '')}"
+
+
+def _fit_schema(tool: Tool, target: Target, warnings: Warnings) -> Tool:
+    if target.profile.schemas != "claude" and "type" in tool.schema:
+        return tool
+    schema, weakened = object_root(tool.schema)
+    if weakened:
+        warnings.adapted(
+            "tools", f"the schema of '{tool.name}' can't have a union at its root", "it was merged"
+        )
+    if tool.strict and target.profile.schemas == "claude":
+        try:
+            schema = _enforceable(schema, "tools", target, warnings)
+        except Inexpressible as what:
+            warnings.adapted("tools.strict", f"{target.model} can't enforce {what} in '{tool.name}'")
+            return replace(tool, schema=schema, strict=False)
+    return tool if schema is tool.schema else replace(tool, schema=schema)
+
+
+def _enforceable(schema: Json, param: str, target: Target, warnings: Warnings) -> Json:
+    schema, moved = for_claude_grammar(schema)
+    if moved:
+        warnings.adapted(param, f"{target.model} can't enforce {', '.join(moved)}", "see the descriptions")
+    return schema
+
+
+def _fit_format(wanted: Format, out: Toolset, can_force: bool, target: Target, warnings: Warnings) -> None:
+    profile = target.profile
+    native = profile.json_mode if wanted.schema is None else profile.structured != "tool"
+    if native and not (profile.structured == "without_tools" and out.tools):
+        try:
+            if wanted.schema and profile.schemas == "claude":
+                wanted = replace(
+                    wanted, schema=_enforceable(wanted.schema, "response_format", target, warnings)
+                )
+            out.format = wanted
+            return
+        except Inexpressible:
+            pass
+
+    schema = object_root(wanted.schema or {"type": "object", "additionalProperties": True})[0]
+    if schema["type"] != "object":
+        raise Unsupported(
+            "response_format", f"{target.model} can only give a JSON object, not {schema['type']}."
+        )
+    if wanted.strict:
+        warnings.adapted(
+            "response_format", f"{target.model} can't enforce this schema", "it is only asked for"
+        )
+    out.terminal = "final_answer"
+    while any(tool.name == out.terminal for tool in out.tools):
+        out.terminal += "_"
+    if out.choice == "none" or not out.tools:
+        out.choice, out.forced = ("required", out.terminal) if can_force else ("auto", "")
+    elif can_force:
+        out.choice = "required"
+    about = f"Give your final answer by calling this, never as text. {wanted.description}".rstrip()
+    out.tools.append(Tool(out.terminal, about, schema))
