@@ -19,7 +19,7 @@ script.
 (an HTTP error in the wire's shape), a `Raw` (exact bytes), or a function, sync or async, from `Seen` to one
 of those. `respond(model, fn)` answers whenever the queue is empty; with neither, the request gets a 400. A
 request that the checks refuse uses no entry, and a count or an embedding uses only a `Refuse` or a `Raw`.
-Unscripted models named `demo...` give a built-in answer and are not recorded.
+Unscripted models named `demo...` give a built-in answer and are neither recorded nor stored.
 
 **Faults** are options of `Reply`, which lists them:
 

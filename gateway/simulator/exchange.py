@@ -19,7 +19,7 @@ def canonical(value: Any) -> bytes:
 
 
 class Recent(OrderedDict[str, V]):
-    """Forgets its oldest entries, because the demo runs inside a serving gateway."""
+    """Forgets its oldest entries, so that a soak test or the demo can run for ever."""
 
     def put(self, key: str, value: V) -> None:
         self[key] = value

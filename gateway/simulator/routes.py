@@ -6,23 +6,24 @@ from urllib.parse import parse_qs
 from .rules import Refused
 from .script import Seen
 
+GEMINI = r"/v1\w*/(.*/)?models/(?P<model>.+)"
 # Matched at the end of the path, so that Vertex's, Azure's and compatible servers' prefixes all work.
 POSTS = [
     (re.compile(f"(?:{pattern})$"), wire, action)
     for pattern, wire, action in [
         (r"/v1/messages", "anthropic", "generate"),
         (r"/v1/messages/count_tokens|/anthropic/models/count-tokens:rawPredict", "anthropic", "count"),
-        (r"/anthropic/models/(?P<model>.+):(rawPredict|(?P<stream>streamRawPredict))", "anthropic", "generate"),
-        (r"/v1\w*/(.*/)?models/(?P<model>.+):(generateContent|(?P<stream>streamGenerateContent))", "gemini", "generate"),
-        (r"/v1\w*/(.*/)?models/(?P<model>.+):countTokens", "gemini", "count"),
-        (r"/v1\w*/(.*/)?models/(?P<model>.+):(batchEmbedContents|embedContent|predict)", "gemini", "embed"),
+        (r"/anthropic/models/(?P<model>.+):(raw|(?P<stream>streamRaw))Predict", "anthropic", "generate"),
+        (GEMINI + ":(generate|(?P<stream>streamGenerate))Content", "gemini", "generate"),
+        (GEMINI + ":countTokens", "gemini", "count"),
+        (GEMINI + ":(batchEmbedContents|embedContent|predict)", "gemini", "embed"),
         (r"/model/(?P<model>.+)/converse(?P<stream>-stream)?", "bedrock", "generate"),
         (r"(/deployments/(?P<model>[^/]+)|/v1)/chat/completions", "openai-chat", "generate"),
         (r"(/deployments/(?P<model>[^/]+)|/v1)/embeddings", "openai-chat", "embed"),
         (r"(/openai|/v1)/responses", "openai-responses", "generate"),
         (r"(/openai|/v1)/responses/input_tokens", "openai-responses", "count"),
     ]
-]  # fmt: skip
+]
 
 
 def route(method: str, path: str, query: str, headers: dict[str, str]) -> Seen | None:
@@ -55,7 +56,7 @@ def check_key(seen: Seen, key: str) -> None:
         if not bearer:
             raise Refused("Request had invalid authentication credentials.", 401)
     elif seen.wire == "anthropic":
-        if headers.get("x-api-key") != key:
+        if not bearer and headers.get("x-api-key") != key:
             raise Refused("invalid x-api-key", 401)
     elif seen.wire == "gemini":
         if headers.get("x-goog-api-key") != key and parse_qs(seen.query).get("key") != [key]:

@@ -111,9 +111,9 @@ async def _play(playback: Playback, send: Send) -> None:
     async def write(data: bytes) -> None:
         size = faults.split or len(data) or 1
         for start in range(0, len(data), size):
-            await send({"type": "http.response.body", "body": data[start : start + size], "more_body": True})
             if faults.split:
                 await asyncio.sleep(0)
+            await send({"type": "http.response.body", "body": data[start : start + size], "more_body": True})
 
     async def stall() -> None:
         remaining = faults.stall

@@ -6,6 +6,7 @@ import secrets
 from collections import defaultdict, deque
 from collections.abc import Iterable
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
+from dataclasses import replace
 
 from . import demo, routes, server
 from .exchange import Account, Exchange
@@ -99,6 +100,8 @@ class Simulator:
             seen.refusal, answer = str(refused), refused.answer
         if isinstance(answer, Reply):
             x.remember_calls(answer)
+        if self._is_demo(seen.model):  # a serving gateway must not accumulate its users' histories
+            x.account = replace(self.account, stores=False)
         return seen, prepare(answer, x)
 
     def _is_demo(self, model: str) -> bool:

@@ -199,8 +199,6 @@ def _check_block(block: Json, where: str) -> None:
 
 
 def _check_pairs(turns: list[claude.Turn]) -> None:
-    ids = (block["id"] for turn in turns for block in turn.blocks if block["type"] == "tool_use")
-    unique(ids, "messages: `tool_use` ids must be unique")
     waiting: list[str] = []
     for turn in [*turns, claude.Turn(turns[-1].index + 1, "user", [], b"")]:
         results = [block["tool_use_id"] for block in turn.blocks if block["type"] == "tool_result"]
@@ -215,6 +213,8 @@ def _check_pairs(turns: list[claude.Turn]) -> None:
             f"after: {missing}.",
         )
         waiting = [block["id"] for block in turn.blocks if block["type"] == "tool_use"]
+        # Within a message only: the real API has been seen to accept an id again in a later one.
+        unique(waiting, f"messages.{turn.index}: `tool_use` ids must be unique")
 
 
 def _check_thinking(x: Exchange, turns: list[claude.Turn]) -> None:

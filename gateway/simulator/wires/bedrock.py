@@ -152,16 +152,13 @@ def _check_messages(x: Exchange) -> None:
     need(messages and messages[0]["role"] == "user", "A conversation must start with a user message.")
     everything = [block for message in messages for block in message["content"]]
     nested = [block for result in _each(everything, "toolResult") for block in result["content"]]
-    unique(
-        (use["toolUseId"] for use in _each(everything, "toolUse")), "messages contain duplicate toolUse Ids"
-    )
     names = [document["name"] for document in _each(everything + nested, "document")]
     unique(names, "Messages can't contain duplicate document names")
     for name in names:
         matches(name, r"(?!.*\s\s)[a-zA-Z0-9\s()\[\]-]{1,200}", "document.name")
     if claude.identify(x.seen.model):
         need(not _each(everything + nested, "video"), "This model doesn't support the video content block.")
-        for media in _each(everything + nested, "image") + _each(everything + nested, "document"):
+        for media in _each(everything + nested, "image"):
             need("s3Location" not in media["source"], "This model doesn't support the s3Uri field.")
 
     waiting: list[str] = []
@@ -176,13 +173,11 @@ def _check_messages(x: Exchange) -> None:
         for j, block in enumerate(blocks):
             only(block, BLOCKS, f"{where}.{j}")
             need(len(block) == 1, f"The ContentBlock object at {where}.{j} must set exactly one key.")
-            need(
-                block.get("text", "-").strip(), f"The text field in the ContentBlock at {where}.{j} is blank."
-            )
+            need(block.get("text") != "", f"The text field in the ContentBlock at {where}.{j} is blank.")
+        texts = _each(blocks, "text")
+        need(not texts or "".join(texts).strip(), f"{where}: text blocks must contain non-whitespace text")
         documents = _each(blocks, "document")
-        need(
-            not documents or _each(blocks, "text"), f"{where}: A text block must be included with documents."
-        )
+        need(not documents or texts, f"{where}: A text block must be included with documents.")
         need(
             len(documents) <= 5 and len(_each(blocks, "image")) <= 20,
             f"{where}: too many images or documents",
@@ -204,9 +199,10 @@ def _check_messages(x: Exchange) -> None:
         need(not missing, f"Expected toolResult blocks at {where} for the following Ids: {missing}")
         need(
             len(answered) == len(waiting),
-            f"The number of toolResult blocks at {where} exceeds the number of toolUse blocks of previous turn.",
+            f"The number of toolResult blocks at {where} exceeds the toolUse blocks of previous turn.",
         )
         waiting = [use["toolUseId"] for use in uses]
+        unique(waiting, f"The toolUse blocks at {where} contain duplicate Ids")
     need(not waiting, f"Expected toolResult blocks for the following Ids: {', '.join(waiting)}")
 
 

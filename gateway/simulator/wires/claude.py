@@ -81,7 +81,7 @@ def check_parameters(name: str, fields: Json, *, forced: bool, prefill: bool) ->
     need(not forced or model.takes_forced_choice, "tool_choice that forces tool use is not supported.")
     need(
         not prefill or (model.version < (4, 6) and mode != "enabled"),
-        "This model does not support assistant message prefill. The conversation must end with a user message.",
+        "This model does not support assistant message prefill. End with a user message.",
     )
     for key in changed:
         need(model.version < (4, 7), f"`{key}` is deprecated for this model.")
@@ -154,5 +154,6 @@ def check_thinking_kept(x: Exchange, turn: Turn, calls: list[Call], leads: bool,
     need(
         leads or thinking.get("type") != "enabled" or not any(map(x.issued_with_thinking, calls)),
         f"messages.{turn.index}.content.0.type: Expected `thinking` or `redacted_thinking`, but found "
-        "`tool_use`. When `thinking` is enabled, a final `assistant` message must start with a thinking block.",
+        "`tool_use`. When `thinking` is enabled, a final `assistant` message must start with a "
+        "thinking block.",
     )

@@ -34,6 +34,10 @@ PART_FIELDS = PART_DATA | words(
     "thought thoughtSignature mediaResolution mediaProcessing audioTranscription partMetadata videoMetadata "
     "speechMetadata documentMetadata spreadsheetMetadata audioMetadata imageMetadata"
 )
+TOOL_FIELDS = words(
+    "functionDeclarations codeExecution computerUse enterpriseWebSearch exaAiSearch fileSearch googleMaps "
+    "googleSearch googleSearchRetrieval mcpServers parallelAiSearch retrieval urlContext"
+)
 DECLARATION_FIELDS = words(
     "name description parameters parametersJsonSchema response responseJsonSchema behavior"
 )
@@ -84,8 +88,13 @@ def _contents(body: Json) -> list[tuple[str, list[Json]]]:
     return [(c.get("role") or "user", [_camel(p) for p in c.get("parts", [])]) for c in body["contents"]]
 
 
+def _tools(body: Json) -> list[Json]:
+    tools = body.get("tools", [])  # one object passes for a list of one
+    return [_camel(tool) for tool in ([tools] if isinstance(tools, dict) else tools)]
+
+
 def _declarations(body: Json) -> list[Json]:
-    return [_camel(d) for tool in body.get("tools", []) for d in _camel(tool).get("functionDeclarations", [])]
+    return [_camel(d) for tool in _tools(body) for d in tool.get("functionDeclarations", [])]
 
 
 def read(x: Exchange) -> None:
@@ -127,7 +136,7 @@ def check(x: Exchange) -> None:
     need(contents, "GenerateContentRequest.contents: contents is not specified")
     if version and version >= 3.7 and x.seen.action == "generate" and "continuationToken" not in body:
         need(contents[-1][0] != "model", "Requests ending with a model turn are not supported.")
-    _check_contents(contents)
+    _check_contents(contents, x.vertex)
     _check_signatures(x, contents, version)
 
 
@@ -171,6 +180,8 @@ def _check_schema(x: Exchange, schema: Json, where: str) -> None:
 
 
 def _check_tools(x: Exchange, body: Json) -> None:
+    for tool in _tools(body):
+        only(tool, TOOL_FIELDS, "tools")
     declarations = _declarations(body)
     names = [declaration["name"] for declaration in declarations]
     unique(names, "Duplicate function declaration found")
@@ -191,7 +202,7 @@ def _check_tools(x: Exchange, body: Json) -> None:
         )
 
 
-def _check_contents(contents: list[tuple[str, list[Json]]]) -> None:
+def _check_contents(contents: list[tuple[str, list[Json]]], vertex: bool) -> None:
     waiting: list[Json] = []
     for i, (role, parts) in enumerate(contents):
         need(role in ("user", "model"), "Please use a valid role: user, model.")
@@ -200,7 +211,7 @@ def _check_contents(contents: list[tuple[str, list[Json]]]) -> None:
             where = f"contents[{i}].parts[{j}]"
             only(part, PART_FIELDS, where)
             need(len(part.keys() & PART_DATA) == 1, f"{where}.data: oneof field 'data' must have one field")
-        need(role == "model" or parts != [{"text": ""}], f"contents[{i}]: it must have a text parameter")
+        need(not vertex or parts != [{"text": ""}], f"contents[{i}]: it must have a text parameter")
         calls = [part["functionCall"] for part in parts if "functionCall" in part]
         results = [part["functionResponse"] for part in parts if "functionResponse" in part]
         for call in calls:
@@ -211,6 +222,9 @@ def _check_contents(contents: list[tuple[str, list[Json]]]) -> None:
             "Please ensure that function call turn comes immediately after a user turn or after a function "
             "response turn.",
         )
+        if role == "model" and not results:  # consecutive model contents are one turn
+            waiting += calls
+            continue
         need(
             not results or waiting,
             "Please ensure that function response turn comes immediately after a function call turn.",
@@ -225,7 +239,7 @@ def _check_contents(contents: list[tuple[str, list[Json]]]) -> None:
             need(
                 "id" not in result or result["id"] in ids, f"contents[{i}]: function response id has no call"
             )
-        waiting = calls
+        waiting = []
     need(not waiting, "Please ensure that a function call turn is followed by a function response turn.")
 
 
@@ -282,7 +296,7 @@ def _parts(reply: Reply, x: Exchange, streamed: bool) -> list[Json]:
 
 def _response(reply: Reply, x: Exchange, parts: list[Json], final: bool) -> Json:
     candidate: Json = {"content": {"role": "model"} | ({"parts": parts} if parts else {}), "index": 0}
-    response = {"candidates": [candidate], "modelVersion": x.seen.model, "responseId": x.mint("")}
+    response: Json = {"candidates": [candidate], "modelVersion": x.seen.model, "responseId": x.mint("")}
     if final:
         stop = reply.stop_reason(end="STOP", calls="STOP", length="MAX_TOKENS", filter="SAFETY")
         candidate["finishReason"] = stop

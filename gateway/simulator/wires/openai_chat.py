@@ -19,11 +19,11 @@ GARBAGE = b'data: {"choices":[{"index":0,"del\n\n'
 DONE = b"data: [DONE]\n\n"
 
 FIELDS = words(
-    "messages model audio frequency_penalty function_call functions logit_bias logprobs max_completion_tokens "
-    "max_tokens metadata modalities moderation n parallel_tool_calls prediction presence_penalty "
-    "prompt_cache_key prompt_cache_options prompt_cache_retention reasoning_effort response_format "
-    "safety_identifier seed service_tier stop store stream stream_options temperature tool_choice tools "
-    "top_logprobs top_p user verbosity web_search_options"
+    "messages model audio frequency_penalty function_call functions logit_bias logprobs "
+    "max_completion_tokens max_tokens metadata modalities moderation n parallel_tool_calls prediction "
+    "presence_penalty prompt_cache_key prompt_cache_options prompt_cache_retention reasoning_effort "
+    "response_format safety_identifier seed service_tier stop store stream stream_options temperature "
+    "tool_choice tools top_logprobs top_p user verbosity web_search_options"
 )
 
 
@@ -42,7 +42,7 @@ def read(x: Exchange) -> None:
     seen = x.seen
     if seen.action == "embed":
         return
-    seen.tools = [_inner(tool).get("name", tool["type"]) for tool in seen.body.get("tools") or []]
+    seen.tools = [_inner(tool).get("name") or tool["type"] for tool in seen.body.get("tools") or []]
     for message in seen.body["messages"]:
         if message["role"] == "tool":
             seen.add_result("".join(_texts(message["content"])))
@@ -51,7 +51,7 @@ def read(x: Exchange) -> None:
             seen.add_text(message["role"], text)
         for call in message.get("tool_calls") or []:
             inner = _inner(call)
-            seen.add_call(inner["name"], inner.get("arguments", inner.get("input", "")), call["id"])
+            seen.add_call(inner["name"], inner.get("arguments") or inner.get("input", ""), call["id"])
 
 
 def check(x: Exchange) -> None:
@@ -106,7 +106,7 @@ def _check_tools(x: Exchange) -> None:
         )
     unique(x.seen.tools, "Invalid 'tools': duplicate name")
     for i, tool in enumerate(tools or []):
-        if tool["type"] == "function":
+        if tool.get("type", "function") == "function":
             matches(tool["function"]["name"], "[a-zA-Z0-9_-]{1,64}", f"tools[{i}].function.name")
     if isinstance(choice, dict) and choice["type"] == "function":
         need(choice["function"]["name"] in x.seen.tools, "'tool_choice' names no tool in 'tools'.")
@@ -120,7 +120,8 @@ def _check_tools(x: Exchange) -> None:
 def _check_messages(x: Exchange) -> None:
     own = gpt.version(x.seen.model) is not None
     waiting: list[str] = []
-    for i, message in enumerate([*x.seen.body["messages"], {"role": "user", "content": ""}]):
+    end: Json = {"role": "user", "content": ""}  # so that calls left open at the end are caught too
+    for i, message in enumerate([*x.seen.body["messages"], end]):
         role, content, where = message["role"], message.get("content"), f"messages[{i}]"
         one_of(role, ("system", "developer", "user", "assistant", "tool", "function"), f"{where}.role")
         calls = message.get("tool_calls")
@@ -145,7 +146,7 @@ def _check_messages(x: Exchange) -> None:
         need(
             not waiting,
             "An assistant message with 'tool_calls' must be followed by tool messages responding to each "
-            f"'tool_call_id'. The following tool_call_ids did not have response messages: {', '.join(waiting)}",
+            f"'tool_call_id'. These ids did not have response messages: {', '.join(waiting)}",
         )
         need(calls != [] or not own, f"Invalid '{where}.tool_calls': empty array.")
         for j, call in enumerate(calls or []):

@@ -70,7 +70,7 @@ def read(x: Exchange) -> None:
             for text in _texts(item["content"]):
                 seen.add_text(item["role"], text)
         elif kind in CALLS:
-            seen.add_call(item["name"], item.get("arguments", item.get("input", "")), item["call_id"])
+            seen.add_call(item["name"], item.get("arguments") or item.get("input", ""), item["call_id"])
         elif kind in OUTPUTS:
             seen.add_result("".join(_texts(item["output"])))
         elif kind == "reasoning" and item.get("encrypted_content"):
@@ -155,8 +155,11 @@ def _check_reasoning(x: Exchange, item: Json, following: Json | None) -> None:
         )
     elif item.get("id"):
         _stored_item(x, item)
-    # OpenAI finds the item that followed by its id, unless the reasoning is self-contained.
-    attached = following and following.get("role") in (None, "assistant") and (sealed or following.get("id"))
+    # OpenAI knows the item that followed by its id, unless nothing was stored.
+    stateless = sealed and x.seen.body.get("store") is False
+    attached = (
+        following and following.get("role") in (None, "assistant") and (stateless or following.get("id"))
+    )
     need(
         attached or not gpt.version(x.seen.model) or not item.get("id"),
         f"Item '{item.get('id')}' of type 'reasoning' was provided without its required following item.",
@@ -275,7 +278,13 @@ def stream(reply: Reply, x: Exchange) -> Iterator[Frame]:
         )
 
     response = whole(reply, x)
-    blank = {"status": "in_progress", "output": [], "usage": None, "error": None, "incomplete_details": None}
+    blank: Json = {
+        "status": "in_progress",
+        "output": [],
+        "usage": None,
+        "error": None,
+        "incomplete_details": None,
+    }
     yield Frame(event("created", response=response | blank))
     yield Frame(event("in_progress", response=response | blank))
     for index, item in enumerate(response["output"]):
