@@ -1,0 +1,1 @@
+"""Lists and runs server tools: Python functions, and MCP servers over HTTP or stdio."""

@@ -1,0 +1,60 @@
+"""What the turn engine sees of a tool server, whatever its kind."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal, Protocol
+
+if TYPE_CHECKING:
+    from translators.items import Json, Part
+
+
+@dataclass(frozen=True, slots=True)
+class ToolContext:
+    """Who is calling. It comes from the request, never from the model."""
+
+    key: str | None = None  # the key's name
+    user: str | None = None
+    conversation: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class ServerTool:
+    server: str
+    name: str
+    description: str
+    schema: Json
+    serial: bool = False
+    idempotent: bool = False
+    read_only: bool = False  # an MCP server's own claim
+
+
+@dataclass(slots=True)
+class Output:
+    parts: list[Part]
+    status: Literal["ok", "error", "timeout"] = "ok"
+
+
+class ToolServer(Protocol):
+    async def list(self, context: ToolContext) -> Sequence[ServerTool]:
+        """The tools by name, as the same object for as long as they are cached. Raises a 424 `Failure`."""
+
+    async def call(
+        self, tool: ServerTool, arguments: Json, context: ToolContext, timeout: float | None
+    ) -> Output:
+        """Raises nothing but cancellation: a failure is an output that tells the model what happened."""
+
+
+class ToolLoadError(Exception):
+    """An operator's Python file can't be used. The message has the file and line."""
+
+    def __init__(self, label: str, message: str) -> None:
+        super().__init__(message)
+        self.label = label
+        self.message = message
+
+
+def covers(setting: bool | list[str], name: str) -> bool:
+    """Whether a setting that is all, none or a list of names applies to this tool."""
+    return setting if isinstance(setting, bool) else name in setting

@@ -1,0 +1,157 @@
+"""One connection to an MCP server, from its opening to its end. A broken one is replaced, never mended."""
+
+import asyncio
+import contextvars
+import time
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager
+from typing import cast
+
+import anyio
+from anyio.streams.memory import MemoryObjectReceiveStream
+from mcp import Client, types
+from mcp.client import Transport
+from mcp.client._transport import TransportStreams
+
+from gateway.tools.base import ServerTool
+from gateway.tools.mcp.faults import Fault, Lost, NotRun, Rejected
+from gateway.tools.mcp.transports import fault_of
+from translators.items import Json
+
+LIST_TIMEOUT = 30.0  # to connect and list; a server that ignores the version probe uses 10 s of it
+LIST_TTL = 60.0
+MAX_PAGES = 100
+CLOSE_TIMEOUT = 2.0  # before a goodbye is cut short; `mcp` still ends a child process
+
+Tools = Sequence[ServerTool]
+
+
+class Session:
+    def __init__(self, transport: Transport, describe: Callable[[list[types.Tool]], Tools]) -> None:
+        self.users = 0
+        self.has_listed = False
+        self._retired = False
+        self._describe = describe
+        self._incoming: object = None
+        # Shared futures hold a fault as their result, since nobody may be left to retrieve an exception.
+        self._client: asyncio.Future[Client | Fault] = asyncio.get_running_loop().create_future()
+        self._listing: asyncio.Task[Tools | Fault] | None = None
+        self._expiry = 0.0
+        self._closing = asyncio.Event()
+        self._scope = anyio.CancelScope()
+        # The session outlives the request that opened it, so it takes none of that request's context.
+        self.owner = asyncio.create_task(self._own(transport), context=contextvars.Context())
+
+    @property
+    def usable(self) -> bool:
+        # `mcp` doesn't announce a child's death. Seeing it before a call spares one of unknown outcome.
+        stream = self._incoming
+        died = isinstance(stream, MemoryObjectReceiveStream) and not stream.statistics().open_send_streams
+        return not (died or self._retired)
+
+    @contextmanager
+    def use(self) -> Iterator[None]:
+        self.users += 1
+        try:
+            yield
+        finally:
+            self.users -= 1
+            if self._retired:
+                self.retire()
+
+    def retire(self) -> None:
+        """Take no new work, and close once the calls in flight are over."""
+        self._retired = True
+        if not self.users:
+            self.close()
+
+    def close(self) -> None:
+        self._retired = True
+        if not self._closing.is_set():
+            self._closing.set()
+            self._scope.deadline = anyio.current_time() + (CLOSE_TIMEOUT if self._client.done() else 0)
+
+    async def tools(self) -> Tools:
+        if self._listing is None or (self._listing.done() and time.monotonic() >= self._expiry):
+            self._listing = asyncio.create_task(self._list())
+        tools = self._listing.result() if self._listing.done() else await asyncio.shield(self._listing)
+        if isinstance(tools, Fault):
+            raise tools
+        return tools
+
+    async def call(self, name: str, arguments: Json, meta: Json) -> Json:
+        if not self.has_listed:
+            try:
+                await self.tools()  # connects under a deadline, and tells `mcp` which arguments are headers
+            except Fault as cause:
+                raise NotRun(str(cause)) from None
+        if not self.usable:
+            raise Lost("it closed the connection")
+        try:
+            client = await self._connected()
+            result = await client.call_tool(name, arguments, meta=cast(types.RequestParamsMeta, meta))
+        except Exception as error:
+            fault = fault_of(error)
+            if type(fault) not in (Rejected, NotRun):  # those are answers, from a session that works
+                self.retire()
+            raise fault from None
+        return result.model_dump(mode="json", by_alias=True, exclude_none=True)
+
+    async def _connected(self) -> Client:
+        client = await asyncio.shield(self._client)
+        if isinstance(client, Fault):
+            raise client
+        return client
+
+    async def _list(self) -> Tools | Fault:
+        try:
+            async with asyncio.timeout(LIST_TIMEOUT):
+                tools = self._describe(await _all_pages(await self._connected()))
+        except Exception as error:
+            self.retire()
+            return fault_of(error)
+        self.has_listed = True
+        self._expiry = time.monotonic() + LIST_TTL
+        return tools
+
+    async def _own(self, transport: Transport) -> None:
+        """A client's task groups must be entered and left by one task, which no turn may cancel."""
+        fault = Fault("the session was closed")
+        try:
+            with self._scope:
+                async with Client(
+                    self._watched(transport),
+                    client_info=types.Implementation(name="turngate", version="1"),
+                    message_handler=self._notified,
+                    cache=None,
+                    validate_tool_results=False,  # the tool has run, so the model should see what came back
+                ) as client:
+                    self._client.set_result(client)
+                    await self._closing.wait()
+        except Exception as error:
+            fault = fault_of(error)
+        finally:
+            self._retired = True
+            if not self._client.done():
+                self._client.set_result(fault)
+
+    @asynccontextmanager
+    async def _watched(self, transport: Transport) -> AsyncIterator[TransportStreams]:
+        async with transport as streams:
+            self._incoming = streams[0]
+            yield streams
+
+    async def _notified(self, message: object) -> None:
+        if isinstance(message, types.ToolListChangedNotification):
+            self._expiry = 0.0
+
+
+async def _all_pages(client: Client) -> list[types.Tool]:
+    tools: list[types.Tool] = []
+    cursor = None
+    for _ in range(MAX_PAGES):
+        page = await client.list_tools(cursor=cursor)
+        tools += page.tools
+        if not (cursor := page.next_cursor):
+            return tools
+    raise Fault(f"its list of tools goes on for more than {MAX_PAGES} pages")

@@ -1,0 +1,105 @@
+"""The two ways to reach an MCP server, and what their errors mean."""
+
+import asyncio
+import logging
+import re
+import ssl
+import sys
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from http.cookiejar import CookieJar, DefaultCookiePolicy
+from pathlib import Path
+
+import httpx2
+from mcp import StdioServerParameters, stdio_client
+from mcp.client import Transport
+from mcp.client._transport import TransportStreams
+from mcp.client.streamable_http import MCP_SESSION_ID, streamable_http_client
+from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
+
+from gateway.tools.mcp.faults import Fault, Lost, NotRun, Rejected
+
+MAX_EVENT = 64 * 1024 * 1024
+CONNECT_TIMEOUT = 10.0
+
+# Below this level they log whole URLs, which may hold credentials.
+for _name in ("httpx2", "httpcore2", "mcp.client.streamable_http"):
+    logging.getLogger(_name).setLevel(logging.ERROR)
+
+
+def stdio(command: list[str], env: dict[str, str], folder: Path) -> Transport:
+    child = StdioServerParameters(command=command[0], args=command[1:], env=env, cwd=folder)
+    return stdio_client(child, errlog=sys.__stderr__ or sys.stderr)
+
+
+@asynccontextmanager
+async def http(
+    url: str, headers: dict[str, str], ssl_context: Callable[[], ssl.SSLContext]
+) -> AsyncIterator[TransportStreams]:
+    def build() -> httpx2.AsyncClient:
+        return httpx2.AsyncClient(
+            headers=headers,
+            cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[])),
+            verify=ssl_context(),
+            timeout=httpx2.Timeout(None, connect=CONNECT_TIMEOUT),
+            # Servers commonly drop an idle connection at 5 s, and a call caught by that can't be resent.
+            limits=httpx2.Limits(max_connections=None, max_keepalive_connections=20, keepalive_expiry=4),
+            event_hooks={"response": [_check_status]},
+        )
+
+    async with (
+        await asyncio.to_thread(build) as client,  # it reads certificates and imports its transport
+        streamable_http_client(
+            url, http_client=client, max_sse_event_size=MAX_EVENT, keep_open_on_network_error=True
+        ) as streams,
+    ):
+        yield streams
+
+
+class _BadStatus(httpx2.RequestError):
+    def __init__(self, status: int) -> None:
+        super().__init__(f"it answered HTTP {status}")
+        self.status = status
+
+
+async def _check_status(response: httpx2.Response) -> None:
+    """Keep an error's status and discard its body, which may hold secrets. `mcp` does the reverse."""
+    sent, status = response.request, response.status_code
+    if status < 400 or sent.method != "POST" or sent.headers.get("mcp-method") == "server/discover":
+        return  # older servers refuse the probe in all sorts of ways
+    if status in (400, 404):
+        if MCP_SESSION_ID in sent.headers and (
+            status == 404 or re.search(rb"(?i)session.?id|not initialized", await response.aread())
+        ):
+            response.status_code = 404  # after a restart, many servers say 400 where the protocol has 404
+            return
+        if response.headers.get("content-type", "").startswith("application/json"):
+            return  # an ordinary JSON-RPC error
+    raise _BadStatus(status)
+
+
+def fault_of(error: BaseException) -> Fault:
+    """Exceptions are never quoted: their text may hold a URL or a header."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    # A failure to resume a reply is a failure to connect too, but by then the tool has started.
+    resuming = not str(error).startswith("HTTP request failed")
+    match error, error.__cause__:
+        case Fault() as fault, _:
+            return fault
+        case SessionNotFoundError(), _:
+            return Lost("it no longer knows the session")
+        case _, _BadStatus() as cause:
+            return (NotRun if cause.status < 500 else Fault)(str(cause))
+        case _, httpx2.ConnectError() | httpx2.ConnectTimeout() as cause if not resuming:
+            untrusted = "CERTIFICATE_VERIFY_FAILED" in str(cause)
+            return Lost("its certificate is not trusted" if untrusted else "no connection could be made")
+        case ConnectionClosedError(), _:
+            return Fault("it closed the connection")
+        case MCPError() as answer, _:
+            return Rejected(answer.code, answer.message)
+        case TimeoutError(), _:
+            return Fault("it did not answer in time")
+        case OSError() as refusal, _:
+            return NotRun(f"it could not be started ({refusal.strerror})")
+    return Fault(f"the exchange failed with {type(error).__name__}")

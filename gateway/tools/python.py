@@ -1,0 +1,151 @@
+"""A Python file of functions marked with `gateway.tool`, as a tool server."""
+
+import asyncio
+import inspect
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import ValidationError
+
+from gateway.config.schema import ToolConfig
+from gateway.tools.base import Output, ServerTool, ToolContext, ToolLoadError, covers
+from gateway.tools.content import UNKNOWN, failure, valid_text, value_parts
+from gateway.tools.marks import Mark, mark_of
+from gateway.tools.modules import load_module
+from gateway.tools.signature import Signature
+from gateway.tools.threads import Threads
+from translators.items import Json
+
+log = logging.getLogger(__name__)
+
+THREADS = 32  # for each server, so that one file's stuck calls don't starve another's
+CLEAN_UP = 1.0  # seconds that a timed-out call has to unwind before it is left to itself
+
+
+def load_function(path: Path, name: str) -> Callable[..., Any]:
+    function: object = getattr(load_module(name, path), name, None)
+    if not callable(function):
+        raise ToolLoadError(name, f"{path}: there is no function named '{name}'")
+    return function
+
+
+@dataclass(slots=True)
+class _Function:
+    mark: Mark
+    signature: Signature
+    is_async: bool
+
+
+class PythonServer:
+    def __init__(self, label: str, path: Path, config: ToolConfig) -> None:
+        self._functions = _load(label, path)
+        self._tools = tuple(
+            ServerTool(
+                label,
+                name,
+                valid_text(function.mark.description),
+                function.signature.schema,
+                serial=function.mark.serial or covers(config.serial, name),
+                idempotent=function.mark.idempotent or covers(config.idempotent, name),
+            )
+            for name, function in sorted(self._functions.items())
+        )
+        self._threads = Threads(THREADS)
+        self._running: set[asyncio.Task[Output]] = set()
+
+    async def list(self, context: ToolContext) -> Sequence[ServerTool]:
+        return self._tools
+
+    async def call(
+        self, tool: ServerTool, arguments: Json, context: ToolContext, timeout: float | None
+    ) -> Output:
+        run = _Run(tool, self._threads)
+        # A task of its own, so that a tool which swallows its cancellation can't hold up the turn.
+        task = asyncio.create_task(run.output(self._functions, arguments, context))
+        self._running.add(task)
+        task.add_done_callback(self._running.discard)
+        try:
+            await asyncio.wait([task], timeout=timeout)
+        finally:
+            late = task.cancel()
+        if not late:
+            return failure("The tool raised CancelledError.") if task.cancelled() else task.result()
+        await asyncio.wait([task], timeout=CLEAN_UP)
+        if run.state == "queued":
+            ending = "waiting for a free thread. It did not run."
+        elif run.state == "awaited" and task.cancelled():
+            ending = "and was cancelled."
+        else:
+            ending = f"and could not be stopped. {UNKNOWN}"
+        return failure(f"The tool timed out after {timeout:g} s {ending}", "timeout")
+
+
+class _Run:
+    """One call. Its state says what a timeout means."""
+
+    def __init__(self, tool: ServerTool, threads: Threads) -> None:
+        self._tool = tool
+        self._threads = threads
+        self.state: Literal["queued", "in a thread", "awaited"] = "queued"
+
+    async def output(self, functions: dict[str, _Function], arguments: Json, context: ToolContext) -> Output:
+        try:
+            function = functions[self._tool.name]
+            try:
+                call = function.signature.bind(arguments, context)
+            except ValidationError as error:
+                problems = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
+                return failure(f"The tool did not run. Invalid arguments: {'; '.join(problems)}")
+            if function.is_async:
+                value = call()
+            else:
+                value = await self._threads.run(lambda: _drained(call()), self._leave_queue)
+            if inspect.isawaitable(value):  # also from a plain decorator around an async function
+                self.state = "awaited"
+                value = await value
+            return _returned(value, function.mark)
+        except (asyncio.CancelledError, GeneratorExit):
+            raise
+        except BaseException as error:  # SystemExit too: argparse in a tool must not stop the gateway
+            log.exception("Tool %s of %s raised", self._tool.name, self._tool.server)
+            return failure(f"{type(error).__name__}: {error}")
+
+    def _leave_queue(self) -> None:
+        self.state = "in a thread"
+
+
+def _drained(value: Any) -> Any:
+    """A generator's body would otherwise run later, on the event loop."""
+    return list(value) if inspect.isgenerator(value) else value
+
+
+def _returned(value: object, mark: Mark) -> Output:
+    try:
+        parts = value_parts(value)
+    except (TypeError, ValueError) as error:
+        return failure(f"The tool ran, but what it returned can't be written as JSON: {error}")
+    return Output(parts, "error" if mark.failed and mark.failed(value) else "ok")
+
+
+def _load(label: str, path: Path) -> dict[str, _Function]:
+    marked = {value: mark for value in [*vars(load_module(label, path)).values()] if (mark := mark_of(value))}
+    if not marked:
+        raise ToolLoadError(label, f"{path}: no function is marked with @gateway.tool")
+    functions: dict[str, _Function] = {}
+    for function, mark in marked.items():
+        code = inspect.unwrap(function).__code__
+        place = f"{code.co_filename}:{code.co_firstlineno}: '{mark.name}'"
+        if mark.name in functions:
+            raise ToolLoadError(label, f"{place} is the name of another tool too")
+        if inspect.isasyncgenfunction(function):
+            raise ToolLoadError(label, f"{place} yields, and a tool returns one result")
+        try:
+            signature = Signature(function)
+        except Exception as error:
+            reason = str(error).partition("\n")[0].partition(". ")[0]  # the rest is advice on pydantic's API
+            raise ToolLoadError(label, f"{place} has no usable schema: {reason}") from error
+        functions[mark.name] = _Function(mark, signature, inspect.iscoroutinefunction(function))
+    return functions
