@@ -65,6 +65,12 @@ class Hosted:
 
     item: Json
 
+    @classmethod
+    def search(cls, queries: list[object]) -> "Hosted":
+        asked = [query for query in queries if isinstance(query, str)]
+        action = {"type": "search", "query": asked[0] if asked else "", "queries": asked}
+        return cls({"type": "web_search_call", "status": "completed", "action": action})
+
 
 @dataclass(slots=True)
 class ClientCall:

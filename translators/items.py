@@ -127,6 +127,11 @@ class Format:
     description: str = ""
     strict: bool = False
 
+    def to_json(self) -> Json:
+        """The fields of OpenAI's `json_schema` format."""
+        about = {"description": self.description} if self.description else {}
+        return {"name": self.name, **about, "schema": self.schema, "strict": self.strict}
+
 
 @dataclass(slots=True)
 class Request:

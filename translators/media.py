@@ -64,6 +64,7 @@ class _Placer:
     def _part(self, part: Part, owner: Message | Result) -> Part:
         if isinstance(part, Text):
             return part
+        mime = part.mime
         try:
             part = self._readable(part)
         except Unsupported as error:
@@ -73,7 +74,7 @@ class _Placer:
             self.warnings.adapted(
                 "tools", error.message.rstrip("."), "the model was told of the file instead"
             )
-            return Text(f"[The tool returned a file of type {part.mime}, which you can't read.]")
+            return Text(f"[The tool returned a file of type {mime}, which you can't read.]")
         if isinstance(part, Text):
             return part
         if isinstance(owner, Result) and part.kind not in self.profile.result_media:

@@ -82,6 +82,8 @@ class Profile:
     """The kinds that it fetches itself."""
     result_media: Names = ()
     """The kinds that can be inside a tool result. Others follow it as a user message."""
+    result_status: bool = False
+    """A tool result on Bedrock can be marked as an error."""
     file_ids: bool = False
     """It takes ids of files stored with the provider."""
     caching: Literal["none", "carry", "rolling"] = "none"

@@ -8,6 +8,7 @@ from translators.events import (
     Citation,
     Event,
     Generated,
+    Logprobs,
     Phase,
     ReasoningDelta,
     ReasoningDone,
@@ -156,3 +157,18 @@ def count(counts: Any, *names: str) -> int:
             if isinstance(value := counts.get(name), int | float) and value > 0:
                 return int(value)
     return 0
+
+
+def logprob(token: str, value: float, raw: list[int] | None = None) -> Json:
+    return {"token": token, "logprob": value, "bytes": raw or list(token.encode())}
+
+
+def logprobs(entries: list[Json]) -> Logprobs:
+    """OpenAI's entries, with the fields that some servers leave out."""
+
+    def whole(entry: Json) -> Json:
+        return logprob(entry["token"], entry["logprob"], entry.get("bytes"))
+
+    return Logprobs(
+        [{**whole(e), "top_logprobs": [*map(whole, e.get("top_logprobs") or ())]} for e in entries]
+    )

@@ -1,0 +1,57 @@
+"""Transcript items as JSON, for the store and for `encrypted_content`.
+
+This is a stored format: a field can be added, with a default, but never renamed or given a new meaning.
+"""
+
+from dataclasses import fields
+from typing import Any, Protocol
+
+from translators.items import Call, Item, Json, Media, Message, Native, Origin, Reasoning, Result, Text
+
+_KINDS: dict[str, type] = {
+    "message": Message,
+    "reasoning": Reasoning,
+    "call": Call,
+    "result": Result,
+    "native": Native,
+    "text": Text,
+    "media": Media,
+    "origin": Origin,
+}
+_LAYOUTS = {kind: (name, [(f.name, f.default) for f in fields(kind)]) for name, kind in _KINDS.items()}
+
+
+class Seal(Protocol):
+    """Carries items through a client that must neither read nor alter them."""
+
+    def close(self, items: list[Item]) -> str: ...
+
+    def open(self, blob: str) -> list[Item] | None: ...
+
+
+def pack(items: list[Item]) -> list[Json]:
+    return [_pack(item) for item in items]
+
+
+def unpack(packed: list[Json]) -> list[Item]:
+    return [_unpack(item) for item in packed]
+
+
+def _pack(thing: Any) -> Json:
+    name, layout = _LAYOUTS[type(thing)]
+    packed: Json = {"is": name}
+    for field, default in layout:
+        if (value := getattr(thing, field)) != default:
+            packed[field] = (
+                [*map(_pack, value)] if field == "parts" else _pack(value) if field == "origin" else value
+            )
+    return packed
+
+
+def _unpack(packed: Json) -> Any:
+    values = dict(packed)
+    if "parts" in values:
+        values["parts"] = [*map(_unpack, values["parts"])]
+    if "origin" in values:
+        values["origin"] = _unpack(values["origin"])
+    return _KINDS[values.pop("is")](**values)

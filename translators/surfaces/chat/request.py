@@ -1,0 +1,218 @@
+from functools import partial
+
+from translators.errors import Invalid, Warnings
+from translators.items import Call, Format, Item, Json, Message, Part, Reasoning, Result, Text, to_json
+from translators.surfaces import files
+from translators.surfaces.ask import (
+    COMMON,
+    Ask,
+    begin,
+    check_names,
+    read_cache,
+    read_function,
+    read_mode,
+    read_schema_format,
+    read_server,
+)
+from translators.surfaces.chat.details import read_detail
+from translators.surfaces.fields import each, get, inside, need, number, one_of, positive, strings
+
+_OWN = frozenset(
+    """max_tokens max_completion_tokens stop seed n presence_penalty frequency_penalty logit_bias logprobs
+    prediction verbosity modalities audio response_format web_search_options functions
+    function_call""".split()  # noqa: SIM905
+)
+_KNOWN = COMMON | _OWN | {"messages"}
+_REFUSED = {
+    "audio": "is not supported: the gateway does not return speech",
+    "functions": "is OpenAI's retired form. Send 'tools'",
+    "function_call": "is OpenAI's retired form. Send 'tool_choice'",
+}
+
+
+def parse(body: Json, warnings: Warnings) -> Ask:
+    ask = begin("chat", body, _KNOWN, warnings)
+    if not need(body, "messages", list):
+        raise Invalid("messages", "must not be empty")
+    each(body, "messages", partial(_message, ask, ask.request.items))
+    if body.get("tools") is not None:
+        each(body, "tools", partial(_tool, ask))
+        check_names(ask.request.tools)
+    if isinstance(body.get("tool_choice"), dict):
+        inside(body, "tool_choice", partial(_choice, ask))
+    elif "tool_choice" in body:
+        read_mode(ask, body, "tool_choice")
+    for name in body:
+        if name in _OWN and body[name] is not None:
+            _setting(ask, body, name)
+    return ask
+
+
+def _setting(ask: Ask, body: Json, name: str) -> None:
+    request, params = ask.request, ask.request.params
+    match name:
+        case "max_tokens" | "max_completion_tokens":
+            request.max_tokens = positive(body, "max_completion_tokens") or positive(body, name)
+        case "stop":
+            stops = [body[name]] if isinstance(body[name], str) else strings(body, name)
+            if stops := [stop for stop in stops if stop]:
+                params[name] = stops
+        case "seed":
+            params[name] = need(body, name, int)
+        case "n" if need(body, name, int) != 1:
+            raise Invalid(
+                name, "must be 1: a turn has one answer. Send several requests", "unsupported_parameter"
+            )
+        case "presence_penalty" | "frequency_penalty":
+            params[name] = number(body, name, -2, 2)
+        case "logit_bias" | "prediction" if need(body, name, dict):
+            params[name] = body[name]
+        case "logprobs" if need(body, name, bool):
+            params[name] = True
+        case "verbosity":
+            params[name] = one_of(body, name, ("low", "medium", "high"))
+        case "modalities" if "audio" in strings(body, name):
+            raise Invalid(
+                name, "can't include audio: the gateway does not return speech", "unsupported_parameter"
+            )
+        case "modalities" if "image" in body[name]:
+            params[name] = body[name]
+        case "response_format":
+            request.format = inside(body, name, _format)
+        case "web_search_options":
+            request.web_search = inside(body, name, _web_search)
+        case "audio" | "functions" | "function_call" if body[name]:
+            raise Invalid(name, _REFUSED[name], "unsupported_parameter")
+
+
+def _format(wanted: Json) -> Format | None:
+    kind = one_of(wanted, "type", ("text", "json_object", "json_schema"))
+    if kind == "json_schema":
+        need(wanted, kind, dict)
+        return inside(wanted, kind, read_schema_format)
+    return Format() if kind == "json_object" else None
+
+
+def _web_search(options: Json) -> Json:
+    search: Json = {}
+    if size := get(options, "search_context_size", str):
+        search["search_context_size"] = size
+    if place := inside(options, "user_location", lambda location: get(location, "approximate", dict)):
+        search["user_location"] = {**place, "type": "approximate"}
+    return search
+
+
+def _tool(ask: Ask, tool: Json) -> None:
+    kind = tool.get("type") or "function"
+    if kind == "function":
+        need(tool, "function", dict)
+        function = inside(tool, "function", read_function)
+        if len(tool) > 2:
+            function.cache = function.cache or read_cache(tool)
+            function.deferred |= get(tool, "defer_loading", bool) or False
+        ask.request.tools.append(function)
+    elif kind == "mcp":
+        ask.servers.append(read_server(tool))
+    elif kind in ("web_search", "web_search_preview"):
+        ask.request.web_search = {}
+    else:
+        raise Invalid("type", "must be function, mcp or web_search. Other tools are served on /v1/responses")
+
+
+def _choice(ask: Ask, choice: Json) -> None:
+    def name_in(entry: Json) -> str:
+        return inside(entry, "function", lambda function: need(function, "name", str))
+
+    def allowed(rule: Json) -> None:
+        read_mode(ask, rule, "mode")
+        names = each(rule, "tools", name_in)
+        ask.request.tools = [tool for tool in ask.request.tools if tool.name in names]
+
+    if one_of(choice, "type", ("function", "allowed_tools")) == "allowed_tools":
+        inside(choice, "allowed_tools", allowed)
+    else:
+        ask.request.tool_choice, ask.request.forced_tool = "required", name_in(choice)
+
+
+def _message(ask: Ask, items: list[Item], message: Json) -> None:
+    role, content = message.get("role"), message.get("content")
+    parts: list[Part]
+    if type(content) is str:
+        parts = [Text(content)]
+    elif type(content) is list:
+        parts = each(message, "content", partial(_part, ask))
+    elif content is None and role in ("assistant", "tool"):
+        parts = []
+    else:
+        need(message, "role", str)
+        raise Invalid("content", "must be a string or an array of parts", "invalid_type")
+    cache = read_cache(message) if "cache_control" in message else None
+
+    if role == "tool":
+        if type(content) is list:
+            for part in parts:  # the marker belongs after the whole result
+                cache, part.cache = cache or part.cache, None
+        items.append(Result(need(message, "tool_call_id", str), parts, cache=cache))
+        return
+    if cache and parts:
+        parts[-1].cache, cache = cache, None
+    if role == "assistant":
+        _assistant(ask, items, message, parts, cache)
+    elif role == "user":
+        items.append(Message("user", parts, get(message, "name", str) or ""))
+    elif role in ("system", "developer"):
+        items.append(Message("system", parts))
+    else:
+        raise Invalid("role", "must be one of system, developer, user, assistant, tool")
+
+
+def _assistant(ask: Ask, items: list[Item], message: Json, parts: list[Part], cache: Json | None) -> None:
+    if message.get("reasoning_details"):
+        items += each(message, "reasoning_details", read_detail)
+    elif type(thought := message.get("reasoning_content") or message.get("reasoning")) is str:
+        items.append(Reasoning(thought))
+    if message.get("refusal"):
+        parts.append(Text(need(message, "refusal", str)))
+    if message.get("images"):
+        parts += each(message, "images", partial(_part, ask))
+    if message.get("audio") or message.get("function_call"):
+        name = "audio" if message.get("audio") else "function_call"
+        raise Invalid(
+            name, _REFUSED["functions" if name == "function_call" else name], "unsupported_parameter"
+        )
+    if parts:
+        items.append(Message("assistant", parts))
+    if message.get("tool_calls") is not None and (calls := each(message, "tool_calls", _call)):
+        calls[-1].cache = calls[-1].cache or cache
+        items += calls
+
+
+def _call(call: Json) -> Call:
+    function = need(call, "function", dict)
+    name, arguments = function.get("name"), function.get("arguments") or ""
+    if type(name) is not str:
+        raise Invalid("function.name", "must be a string", "invalid_type")
+    arguments = arguments if type(arguments) is str else to_json(arguments)
+    return Call(need(call, "id", str), name, arguments, cache=read_cache(call))
+
+
+def _part(ask: Ask, part: Json) -> Part:
+    read: Part
+    match kind := part.get("type"):
+        case "text" | "refusal":
+            read = Text(need(part, kind, str))
+        case "image_url" | "video_url":
+            usual = "image/jpeg" if kind == "image_url" else "video/mp4"
+            if type(part.get(kind)) is str:
+                read = files.from_address(ask, part, kind, usual)
+            else:
+                read = inside(part, kind, lambda source: files.from_address(ask, source, "url", usual))
+                read.detail = inside(part, kind, lambda source: get(source, "detail", str)) or ""
+        case "input_audio":
+            read = inside(part, kind, files.read_audio)
+        case "file":
+            read = inside(part, kind, partial(files.read_file, ask))
+        case _:
+            raise Invalid("type", "must be one of text, image_url, input_audio, file")
+    read.cache = read_cache(part)
+    return read

@@ -1,0 +1,106 @@
+"""Read a client's JSON, with errors that name the field. A null is taken as absent."""
+
+from collections.abc import Callable, Collection
+from typing import Any, TypeVar
+
+import orjson
+
+from translators.errors import Failure, Invalid
+from translators.items import Json
+
+T = TypeVar("T")
+MAX_DEPTH = 128
+_KINDS = {str: "a string", int: "an integer", bool: "true or false", list: "an array", dict: "an object"}
+
+
+def read_body(raw: bytes) -> Json:
+    try:
+        body = orjson.loads(raw.removeprefix(b"\xef\xbb\xbf"))
+    except orjson.JSONDecodeError as error:
+        raise Failure(400, "invalid_json", f"The body is not valid JSON: {error}.") from None
+    if not isinstance(body, dict):
+        raise Failure(400, "invalid_json", "The body must be a JSON object.")
+    if raw.count(b"{") + raw.count(b"[") > MAX_DEPTH and _too_deep(body):
+        name = next(name for name, value in body.items() if _too_deep([value]))
+        raise Invalid(name, f"is nested more than {MAX_DEPTH} levels deep")
+    return body
+
+
+def _too_deep(value: Any) -> bool:
+    # orjson writes at most 254 levels, and finds that out far faster than a walk in Python would.
+    for _ in range(254 - MAX_DEPTH):
+        value = [value]
+    try:
+        orjson.dumps(value)
+    except orjson.JSONEncodeError:
+        return True
+    return False
+
+
+def get(holder: Json, name: str, kind: type[T]) -> T | None:
+    value = holder.get(name)
+    if value is None or type(value) is kind:
+        return value
+    if kind is int and type(value) is float and value.is_integer():
+        return kind(value)  # type: ignore[call-arg]
+    raise Invalid(name, f"must be {_KINDS[kind]}", "invalid_type")
+
+
+def need(holder: Json, name: str, kind: type[T]) -> T:
+    value = holder.get(name)
+    if type(value) is kind:
+        return value
+    if (value := get(holder, name, kind)) is None:
+        raise Invalid(name, "is required", "missing_required_parameter")
+    return value
+
+
+def one_of(holder: Json, name: str, choices: Collection[str]) -> str:
+    value = get(holder, name, str)
+    if value is not None and value not in choices:
+        raise Invalid(name, f"must be one of {', '.join(choices)}")
+    return value or ""
+
+
+def number(holder: Json, name: str, low: float, high: float) -> float | None:
+    value = holder.get(name)
+    if value is not None and (type(value) not in (int, float) or not low <= value <= high):
+        raise Invalid(name, f"must be a number from {low} to {high}")
+    return value
+
+
+def positive(holder: Json, name: str) -> int | None:
+    value = get(holder, name, int)
+    if value is not None and not 0 < value < 2**31:
+        raise Invalid(name, "must be a positive integer")
+    return value
+
+
+def strings(holder: Json, name: str) -> list[str]:
+    values = get(holder, name, list) or []
+    if not all(type(value) is str for value in values):
+        raise Invalid(name, "must be an array of strings", "invalid_type")
+    return values
+
+
+def inside(holder: Json, name: str, read: Callable[[Json], T]) -> T:
+    """Read a nested object, which is empty if it is absent."""
+    value = get(holder, name, dict) or {}
+    try:
+        return read(value)
+    except Invalid as error:
+        raise error.within(name) from None
+
+
+def each(holder: Json, name: str, read: Callable[[Json], T]) -> list[T]:
+    """Read an array of objects."""
+    values = get(holder, name, list) or ()
+    results: list[T] = []
+    try:
+        for value in values:
+            if type(value) is not dict:
+                raise Invalid("", "must be an object", "invalid_type")
+            results.append(read(value))
+    except Invalid as error:
+        raise error.within(f"{name}[{len(results)}]") from None
+    return results

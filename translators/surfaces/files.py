@@ -1,0 +1,63 @@
+"""Read the images, sounds and documents in a request."""
+
+import mimetypes
+from base64 import b64encode
+from urllib.parse import unquote_to_bytes
+
+from translators.errors import Invalid
+from translators.items import Json, Media
+from translators.surfaces.ask import Ask
+from translators.surfaces.fields import get, need
+
+_TYPES = mimetypes.MimeTypes()  # Python's own table, so that every machine agrees
+for _mime, _suffix in (("image/webp", ".webp"), ("text/markdown", ".md"), ("audio/wav", ".wav")):
+    _TYPES.add_type(_mime, _suffix)
+_SPELLINGS = {"image/jpg": "image/jpeg", "audio/mp3": "audio/mpeg", "audio/x-wav": "audio/wav"}
+_PROVIDER_STORAGE = ("gs://", "s3://", "https://generativelanguage.googleapis.com")
+
+
+def from_address(ask: Ask, holder: Json, field: str, usual_mime: str, name: str = "") -> Media:
+    """A URL, or a `data:` URL."""
+    address = need(holder, field, str)
+    if address.startswith("data:"):
+        head, comma, data = address.partition(",")
+        if not (comma and data):
+            raise Invalid(field, "must be a data URL with content, as in data:image/png;base64,...")
+        if not head.endswith(";base64"):
+            data = b64encode(unquote_to_bytes(data)).decode()
+        mime = head[5:].partition(";")[0].lower()
+        if mime in ("", "application/octet-stream"):
+            mime = _guess(name, usual_mime)
+        return Media(_SPELLINGS.get(mime, mime), data, name=name)
+    if not address.startswith(("http://", "https://", *_PROVIDER_STORAGE)):
+        raise Invalid(field, "must be an http(s) URL or a data URL")
+    if address.lower().startswith(_PROVIDER_STORAGE):
+        ask.stored_ids.append(address)
+    mime = _guess(name or address.partition("?")[0], usual_mime)
+    if usual_mime != "application/pdf" and mime.partition("/")[0] != usual_mime.partition("/")[0]:
+        mime = usual_mime
+    return Media(mime, url=address, name=name)
+
+
+def from_id(ask: Ask, file_id: str, mime: str) -> Media:
+    ask.stored_ids.append(file_id)
+    return Media(mime, file_id=file_id)
+
+
+def read_file(ask: Ask, file: Json) -> Media:
+    name = get(file, "filename", str) or ""
+    if file_id := get(file, "file_id", str):
+        return from_id(ask, file_id, "application/pdf")
+    field = "file_url" if file.get("file_url") else "file_data"
+    if field == "file_data" and ":" not in (data := need(file, field, str))[:8]:
+        return Media(_guess(name, "application/pdf"), data, name=name)  # bare base64
+    return from_address(ask, file, field, "application/pdf", name)
+
+
+def read_audio(audio: Json) -> Media:
+    mime = f"audio/{need(audio, 'format', str)}"
+    return Media(_SPELLINGS.get(mime, mime), need(audio, "data", str))
+
+
+def _guess(name: str, usual: str) -> str:
+    return _TYPES.types_map[True].get("." + name.rpartition(".")[2].lower(), usual)

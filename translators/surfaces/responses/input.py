@@ -1,0 +1,153 @@
+"""Read Responses' input items into a transcript."""
+
+from dataclasses import replace
+from functools import partial
+
+from translators.errors import Invalid
+from translators.items import Call, Item, Json, Media, Message, Part, Reasoning, Result, Text, to_json
+from translators.packing import Seal
+from translators.surfaces import files
+from translators.surfaces.ask import Ask, read_cache
+from translators.surfaces.fields import each, get, inside, need, one_of
+from translators.surfaces.responses.tools import read_call, read_tools
+
+# Records of what was run for the client, which hold nothing for a model.
+_RECORDS = ("mcp_list_tools", "web_search_call", "file_search_call", "code_interpreter_call")
+
+
+def read_input(ask: Ask, holder: Json, name: str, seal: Seal) -> list[Item]:
+    if type(holder.get(name)) is str:
+        return [Message("user", [Text(holder[name])])]
+    reader = _Reader(ask, seal)
+    each(holder, name, reader.read)
+    reader.end_round()
+    return reader.items
+
+
+class _Reader:
+    def __init__(self, ask: Ask, seal: Seal) -> None:
+        self.ask = ask
+        self.seal = seal
+        self.items: list[Item] = []
+        self.results: list[Item] = []  # of the round of server calls that is being read
+        self.step: object = None
+
+    def read(self, item: Json) -> None:
+        kind = get(item, "type", str) or (
+            "message" if "role" in item or "id" not in item else "item_reference"
+        )
+        if self.results and kind not in ("mcp_call", "function_call", "custom_tool_call"):
+            self.end_round()
+        match kind:
+            case "message":
+                self._message(item)
+            case "function_call" | "custom_tool_call":
+                self.items.append(read_call(item))
+            case "function_call_output" | "custom_tool_call_output":
+                self._output(item)
+            case "reasoning":
+                self._reasoning(item)
+            case "mcp_call":
+                self._server_call(item)
+            case "tool_search_call" if item.get("call_id"):
+                self.items.append(read_call(item))
+            case "tool_search_output" | "additional_tools":
+                self._more_tools(item)
+            case "image_generation_call" if item.get("result"):
+                mime = f"image/{get(item, 'output_format', str) or 'png'}"
+                self.items.append(Message("assistant", [Media(mime, need(item, "result", str))]))
+            case _ if kind not in (*_RECORDS, "tool_search_call"):
+                raise Invalid("type", f"is '{kind[:60]}', which is not an item that the gateway reads")
+
+    def end_round(self) -> None:
+        self.items += self.results
+        self.results = []
+
+    def _message(self, item: Json) -> None:
+        need(item, "role", str)
+        role = one_of(item, "role", ("user", "assistant", "system", "developer"))
+        parts = self._parts(item, "content")
+        if role == "assistant":
+            self.items.append(
+                Message("assistant", parts, phase=one_of(item, "phase", ("commentary", "final_answer")))
+            )
+        else:
+            self.items.append(Message("user" if role == "user" else "system", parts))
+
+    def _output(self, item: Json) -> None:
+        parts, cache = self._parts(item, "output"), read_cache(item)
+        for part in parts:
+            cache, part.cache = cache or part.cache, None
+        self.items.append(Result(need(item, "call_id", str), parts, cache=cache))
+
+    def _parts(self, item: Json, name: str) -> list[Part]:
+        if type(item.get(name)) is str:
+            return [Text(item[name])]
+        if type(item.get(name)) is not list:
+            raise Invalid(name, "must be a string or an array of parts", "invalid_type")
+        return each(item, name, partial(_part, self.ask))
+
+    def _reasoning(self, item: Json) -> None:
+        if blob := get(item, "encrypted_content", str):
+            if (opened := self.seal.open(blob)) is not None:
+                self.items += opened
+                return
+            self.ask.warnings.note("history: an encrypted_content could not be opened; it was left out")
+        name = "content" if item.get("content") else "summary"
+        if text := "\n\n".join(each(item, name, lambda part: need(part, "text", str))):
+            self.items.append(Reasoning(text))
+
+    def _server_call(self, item: Json) -> None:
+        if item.get("step") != self.step:
+            self.end_round()
+            self.step = item.get("step")
+        call_id = "call_" + need(item, "id", str).removeprefix("mcp_")
+        arguments, label = get(item, "arguments", str) or "", need(item, "server_label", str)
+        self.items.append(Call(call_id, need(item, "name", str), arguments, label))
+        if (error := item.get("error")) is not None:
+            said = error.get("content", error.get("message")) if isinstance(error, dict) else error
+            self.results.append(
+                Result(call_id, [Text(said if isinstance(said, str) else to_json(said))], True)
+            )
+        elif (output := get(item, "output", str)) is not None:
+            self.results.append(Result(call_id, [Text(output)]))
+
+    def _more_tools(self, item: Json) -> None:
+        """Tools that the history brings in join the request's, and a later definition wins."""
+        request = self.ask.request
+        found = read_tools(self.ask, item)
+        if item["type"] == "tool_search_output":
+            found = [replace(tool, deferred=False) for tool in found]
+        request.tools = list(
+            ({tool.name: tool for tool in request.tools} | {t.name: t for t in found}).values()
+        )
+        if call_id := get(item, "call_id", str):
+            names = ", ".join(tool.name for tool in found)
+            self.items.append(
+                Result(call_id, [Text(f"You can now call: {names}" if found else "No tools matched.")])
+            )
+
+
+def _part(ask: Ask, part: Json) -> Part:
+    read: Part
+    match part.get("type"):
+        case "input_text" | "output_text" | "text":
+            read = Text(need(part, "text", str))
+        case "refusal":
+            read = Text(need(part, "refusal", str))
+        case "input_image":
+            if file_id := get(part, "file_id", str):
+                read = files.from_id(ask, file_id, "image/png")
+            else:
+                read = files.from_address(ask, part, "image_url", "image/jpeg")
+            read.detail = get(part, "detail", str) or ""
+        case "input_file":
+            read = files.read_file(ask, part)
+        case "input_audio":
+            read = inside(part, "input_audio", files.read_audio)
+        case _:
+            raise Invalid(
+                "type", "must be one of input_text, output_text, input_image, input_file, input_audio"
+            )
+    read.cache = read_cache(part)
+    return read

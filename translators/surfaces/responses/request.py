@@ -1,0 +1,70 @@
+from functools import partial
+
+from translators.errors import Invalid, Warnings
+from translators.items import Format, Json, Message, Text
+from translators.packing import Seal
+from translators.surfaces.ask import COMMON, Ask, begin, check_names, read_mode, read_schema_format
+from translators.surfaces.fields import get, inside, need, one_of, positive, strings
+from translators.surfaces.responses.input import read_input
+from translators.surfaces.responses.tools import read_choice, read_tools
+
+_KNOWN = COMMON | frozenset(
+    """input instructions max_output_tokens max_tool_calls text include truncation prompt client_metadata
+    previous_response_id conversation background context_management""".split()  # noqa: SIM905
+)
+
+
+def parse(body: Json, warnings: Warnings, seal: Seal) -> Ask:
+    ask = begin("responses", body, _KNOWN, warnings)
+    request = ask.request
+    if instructions := get(body, "instructions", str):
+        request.items.append(Message("system", [Text(instructions)]))
+    request.tools = read_tools(ask, body)
+    check_names(request.tools)
+    if body.get("input") in (None, []) and not body.get("prompt"):
+        raise Invalid("input", "is required", "missing_required_parameter")
+    request.items += read_input(ask, body, "input", seal)
+    if isinstance(body.get("tool_choice"), dict):
+        inside(body, "tool_choice", partial(read_choice, ask))
+    else:
+        read_mode(ask, body, "tool_choice")
+
+    request.max_tokens = positive(body, "max_output_tokens")
+    inside(body, "text", partial(_text, ask))
+    if "message.output_text.logprobs" in strings(body, "include") or "top_logprobs" in request.params:
+        request.params["logprobs"] = True
+    if body.get("prompt"):
+        ask.stored_ids.append(inside(body, "prompt", lambda prompt: need(prompt, "id", str)))
+        ask.stored_ids += _file_ids(
+            inside(body, "prompt", lambda prompt: get(prompt, "variables", dict)) or {}
+        )
+        request.params["prompt"] = body["prompt"]
+    if get(body, "context_management", list):
+        warnings.adapted("context_management", "the gateway does not compact; see 'truncation'")
+    for name in ("previous_response_id", "conversation", "background"):
+        if body.get(name):
+            raise Invalid(
+                name, "needs stored state, which the gateway does not keep", "unsupported_parameter"
+            )
+    return ask
+
+
+def _file_ids(variables: Json) -> list[str]:
+    return [
+        str(value["file_id"])
+        for value in variables.values()
+        if isinstance(value, dict) and value.get("file_id")
+    ]
+
+
+def _text(ask: Ask, text: Json) -> None:
+    ask.request.format = inside(text, "format", _format)
+    if verbosity := one_of(text, "verbosity", ("low", "medium", "high")):
+        ask.request.params["verbosity"] = verbosity
+
+
+def _format(wanted: Json) -> Format | None:
+    kind = one_of(wanted, "type", ("text", "json_object", "json_schema"))
+    return (
+        read_schema_format(wanted) if kind == "json_schema" else Format() if kind == "json_object" else None
+    )

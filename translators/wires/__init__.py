@@ -1,0 +1,1 @@
+"""Providers' protocols. A new one is a folder here and a line in `registry`."""

@@ -1,0 +1,12 @@
+"""Anthropic's Messages API, direct or on Vertex."""
+
+from translators.wires.anthropic import reply, request
+from translators.wires.wire import Wire
+
+WIRE = Wire(
+    request.encode,
+    reply.AnthropicDecoder,
+    key_header=("x-api-key", "{}"),
+    list_models=request.list_models,
+    count_tokens=request.count_tokens,
+)

@@ -1,0 +1,137 @@
+from typing import Any
+
+from translators.errors import provider_error
+from translators.events import Hosted, Stop, Usage
+from translators.items import Json, parse_arguments, to_json
+from translators.step import Step, count
+from translators.wires.wire import Decoder
+
+_STOPS = {
+    "end_turn": Stop.END,
+    "stop_sequence": Stop.END,
+    "tool_use": Stop.END,
+    "max_tokens": Stop.LENGTH,
+    "model_context_window_exceeded": Stop.CONTEXT,
+    "refusal": Stop.FILTER,
+    "pause_turn": Stop.PAUSE,
+    "compaction": Stop.PAUSE,
+}
+_MALFORMED = ("schema_enforcement_failed",)
+
+
+class _Block:
+    """A content block between its start and its stop."""
+
+    __slots__ = ("citations", "data", "pieces", "start")
+
+    def __init__(self, data: Json, start: int) -> None:
+        self.data = data
+        self.start = start
+        self.pieces: list[str] = []  # of its input, or its signature
+        self.citations: list[Json] = list(data.get("citations") or ())
+
+
+class AnthropicDecoder(Decoder):
+    def __init__(self, step: Step) -> None:
+        super().__init__(step)
+        self._open: dict[int, _Block] = {}
+        self._counts: Json = {}
+
+    def whole(self, body: Json) -> None:
+        if body.get("error"):
+            raise provider_error(body)
+        self._message(body, body["content"])
+        self.step.finish(body.get("stop_reason") or "end_turn", _STOPS, _MALFORMED)
+
+    def frame(self, frame: Json) -> None:
+        kind = frame.get("type")
+        if kind == "content_block_delta":
+            self._delta(frame["index"], frame["delta"])
+        elif kind == "content_block_start":
+            self._start(frame["index"], frame["content_block"])
+        elif kind == "content_block_stop":
+            self._stop(frame["index"])
+        elif kind == "message_start":
+            message = frame["message"]
+            self._message(message, message.get("content") or ())
+            if message.get("stop_reason"):
+                self.step.finish(message["stop_reason"], _STOPS, _MALFORMED)
+        elif kind == "message_delta":
+            self._usage(frame.get("usage"))
+            if reason := frame["delta"].get("stop_reason"):
+                self.step.finish(reason, _STOPS, _MALFORMED)
+        elif kind == "message_stop":
+            for index in list(self._open):
+                self._stop(index)
+            self.finished = self.done = True
+        elif kind == "error" or frame.get("error"):
+            raise provider_error(frame)
+
+    def _message(self, message: Json, content: Any) -> None:
+        self._usage(message.get("usage"))
+        for block in content:
+            self._start(-1, block)
+            self._stop(-1)
+
+    def _start(self, index: int, data: Json) -> None:
+        block = self._open[index] = _Block(data, self.step.length)
+        kind = data["type"]
+        if kind == "text":
+            self.step.text(data.get("text"))
+        elif kind == "thinking":
+            self.step.think(data.get("thinking"))
+        elif kind == "tool_use":
+            block.pieces = self.step.call(data.get("id"), data["name"])
+
+    def _delta(self, index: int, delta: Json) -> None:
+        kind = delta["type"]
+        if kind == "text_delta":
+            self.step.text(delta["text"])
+        elif kind == "thinking_delta":
+            self.step.think(delta["thinking"])
+        elif kind == "input_json_delta":
+            self._open[index].pieces.append(delta["partial_json"])
+        elif kind == "signature_delta":
+            self._open[index].pieces.append(delta["signature"])
+        elif kind == "citations_delta":
+            self._open[index].citations.append(delta["citation"])
+        elif kind == "compaction_delta":
+            self._open[index].data["content"] = delta.get("content")
+
+    def _stop(self, index: int) -> None:
+        if (block := self._open.pop(index, None)) is None:
+            return
+        step, data = self.step, block.data
+        kind, streamed = data["type"], "".join(block.pieces)
+        if kind == "text":
+            for citation in block.citations:
+                step.cite(citation.get("url"), citation.get("title"), block.start, step.length)
+        elif kind == "thinking":
+            step.end_thought(streamed or data.get("signature"))
+        elif kind == "redacted_thinking":
+            step.end_thought(data["data"], "redacted")
+        elif kind == "tool_use":
+            if not streamed and (given := data.get("input")):
+                block.pieces.append(given if isinstance(given, str) else to_json(given))
+        else:
+            if streamed:
+                data["input"] = parse_arguments(streamed) or {}
+            step.native(data)
+            if kind == "server_tool_use" and data.get("name") == "web_search":
+                step.events.append(Hosted.search([data.get("input", {}).get("query")]))
+
+    def _usage(self, given: Json | None) -> None:
+        """Later counts are cumulative and may revise earlier ones."""
+        if not given:
+            return
+        counts = self._counts
+        counts.update({name: value for name, value in given.items() if value is not None})
+        read, written = count(counts, "cache_read_input_tokens"), count(counts, "cache_creation_input_tokens")
+        self.step.usage = Usage(
+            input=count(counts, "input_tokens") + read + written,
+            output=count(counts, "output_tokens"),
+            cache_read=read,
+            cache_write=written,
+            cache_write_1h=count(counts.get("cache_creation"), "ephemeral_1h_input_tokens"),
+            reasoning=count(counts.get("output_tokens_details"), "thinking_tokens"),
+        )

@@ -1,0 +1,195 @@
+from urllib.parse import quote
+
+from translators.items import (
+    Call,
+    Item,
+    Json,
+    Message,
+    Native,
+    Part,
+    Reasoning,
+    Result,
+    Text,
+    Tool,
+    parse_arguments,
+)
+from translators.profiles import Target
+from translators.prompt import Prompt
+from translators.toolset import Toolset
+from translators.wires.wire import Lookup, Outgoing
+
+_PARAMS = {"temperature": "temperature", "top_p": "top_p", "top_k": "top_k", "stop": "stop_sequences"}
+_COUNTED = ("model", "system", "messages", "tools", "tool_choice", "thinking", "output_config")
+
+
+def encode(prompt: Prompt) -> Outgoing:
+    target, toolset = prompt.target, prompt.toolset
+    body: Json = {"model": target.model, "max_tokens": prompt.max_tokens or target.profile.max_output}
+    if prompt.stream:
+        body["stream"] = True
+    for name, value in prompt.params.items():
+        if name in _PARAMS:
+            body[_PARAMS[name]] = value
+    body.update(thinking(prompt))
+    if toolset.format:
+        body.setdefault("output_config", {})["format"] = {
+            "type": "json_schema",
+            "schema": toolset.format.schema,
+        }
+    if toolset.tools or toolset.web_search is not None:
+        body.update(_tools(toolset))
+    if prompt.system:
+        body["system"] = [_part(part) for part in prompt.system]
+    body["messages"] = _messages(prompt)
+
+    version = target.profile.api_version
+    if not target.project:
+        return Outgoing("/v1/messages", body, {"anthropic-version": version})
+    del body["model"]
+    body = {"anthropic_version": "vertex-2023-10-16" if version == "2023-06-01" else version, **body}
+    method = "streamRawPredict" if prompt.stream else "rawPredict"
+    return Outgoing(
+        f"/v1/{target.project}/publishers/anthropic/models/{quote(target.model, '@')}:{method}", body
+    )
+
+
+def thinking(prompt: Prompt) -> Json:
+    """Claude's reasoning fields, which are the same on Bedrock."""
+    profile = prompt.target.profile
+    if not prompt.effort:
+        return {}
+    if prompt.effort == "none":
+        return {"thinking": {"type": profile.thinking_off}} if profile.thinking_off else {}
+    if profile.thinking == "budget":
+        return {"thinking": {"type": "enabled", "budget_tokens": prompt.budget}}
+    return {
+        "thinking": {"type": "adaptive", "display": "summarized"},
+        "output_config": {"effort": prompt.effort},
+    }
+
+
+def _tools(toolset: Toolset) -> Json:
+    tools = [_tool(tool) for tool in toolset.tools]
+    if (search := toolset.web_search) is not None:
+        hosted: Json = {"type": "web_search_20250305", "name": "web_search"}
+        if domains := (search.get("filters") or {}).get("allowed_domains"):
+            hosted["allowed_domains"] = domains
+        if location := search.get("user_location"):
+            hosted["user_location"] = {**location, "type": "approximate"}
+        tools.append(hosted)
+    choice: Json = {"type": "any" if toolset.choice == "required" else toolset.choice}
+    if toolset.forced:
+        choice = {"type": "tool", "name": toolset.forced}
+    if not toolset.parallel and toolset.choice != "none":
+        choice["disable_parallel_tool_use"] = True
+    return {"tools": tools} if choice == {"type": "auto"} else {"tools": tools, "tool_choice": choice}
+
+
+def _tool(tool: Tool) -> Json:
+    out: Json = {"name": tool.name}
+    if tool.description:
+        out["description"] = tool.description
+    out["input_schema"] = tool.schema
+    if tool.strict:
+        out["strict"] = True
+    if tool.deferred:
+        out["defer_loading"] = True
+    elif tool.cache:
+        out["cache_control"] = tool.cache
+    return out
+
+
+def _messages(prompt: Prompt) -> list[Json]:
+    # Content is always a list of blocks, so that a cache marker adds a key and changes nothing else.
+    deferred = {tool.name for tool in prompt.toolset.tools if tool.deferred}
+    messages: list[Json] = []
+    for run in prompt.runs:
+        blocks: list[Json] = []
+        after: list[Json] = []
+        for item in run.items:
+            if isinstance(item, Message):
+                blocks += [_part(part) for part in item.parts]
+            elif isinstance(item, Result):
+                blocks.append(_result(item, deferred, after))
+            else:
+                blocks.append(_block(item))
+        if run.by_model:
+            while len(blocks) > 1 and blocks[-1]["type"] in ("thinking", "redacted_thinking"):
+                blocks.pop()  # a turn may not end in thinking
+        messages.append({"role": "assistant" if run.by_model else "user", "content": blocks + after})
+    if prompt.runs[-1].by_model and "text" in (last := messages[-1]["content"][-1]):
+        last["text"] = last["text"].rstrip()  # nor a prefill in white space
+    return messages
+
+
+def _block(item: Item) -> Json:
+    if isinstance(item, Call):
+        block = {
+            "type": "tool_use",
+            "id": item.id,
+            "name": item.name,
+            "input": parse_arguments(item.arguments),
+        }
+        return {**block, "cache_control": item.cache} if item.cache else block
+    if isinstance(item, Native):
+        return item.block
+    assert isinstance(item, Reasoning)
+    if item.form == "redacted":
+        return {"type": "redacted_thinking", "data": item.signature}
+    return {"type": "thinking", "thinking": item.text, "signature": item.signature}
+
+
+def _result(result: Result, deferred: set[str], after: list[Json]) -> Json:
+    block: Json = {"type": "tool_result", "tool_use_id": result.call_id}
+    parts = result.parts
+    if result.loads and (names := [name for name in result.loads if name in deferred]):
+        # A result that loads tools can hold nothing else, so what it said follows the results.
+        block["content"] = [{"type": "tool_reference", "tool_name": name} for name in names]
+        after += [_part(part) for part in parts]
+    elif len(parts) == 1 and isinstance(parts[0], Text):
+        block["content"] = parts[0].text
+    else:
+        block["content"] = [_part(part) for part in parts if not isinstance(part, Text) or part.text.strip()]
+    if result.error:
+        block["is_error"] = True
+    if result.cache:
+        block["cache_control"] = result.cache
+    return block
+
+
+def _part(part: Part) -> Json:
+    block: Json
+    if isinstance(part, Text):
+        block = {"type": "text", "text": part.text}
+    else:
+        if part.file_id:
+            source = {"type": "file", "file_id": part.file_id}
+        elif part.url:
+            source = {"type": "url", "url": part.url}
+        else:
+            source = {"type": "base64", "media_type": part.mime, "data": part.data}
+        block = {"type": "image" if part.kind == "image" else "document", "source": source}
+        if part.name and part.kind != "image":
+            block["title"] = part.name
+    if part.cache:
+        block["cache_control"] = part.cache
+    return block
+
+
+def list_models(target: Target) -> Lookup:
+    request = Outgoing("/v1/models?limit=1000", None, {"anthropic-version": target.profile.api_version})
+    return Lookup(
+        request, lambda body: {model["id"]: model.get("max_input_tokens") for model in body["data"]}
+    )
+
+
+def count_tokens(prompt: Prompt) -> Lookup:
+    sent, project = encode(prompt), prompt.target.project
+    body = {"model": prompt.target.model, **(sent.body or {})}
+    body = {key: value for key, value in body.items() if key in (*_COUNTED, "anthropic_version")}
+    path = (
+        f"/v1/{project}/publishers/anthropic/models/count-tokens:rawPredict"
+        if project
+        else "/v1/messages/count_tokens"
+    )
+    return Lookup(Outgoing(path, body, sent.headers), lambda body: int(body["input_tokens"]))

@@ -1,0 +1,11 @@
+"""Amazon Bedrock's Converse and ConverseStream."""
+
+from translators.wires.bedrock import reply, request
+from translators.wires.wire import Wire
+
+WIRE = Wire(
+    request.encode,
+    reply.BedrockDecoder,
+    stream_type="application/vnd.amazon.eventstream",
+    splitter=reply.BinarySplitter,
+)

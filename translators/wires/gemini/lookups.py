@@ -1,0 +1,50 @@
+from typing import Any
+
+from translators.errors import Unsupported
+from translators.items import Json
+from translators.profiles import Target
+from translators.prompt import Prompt
+from translators.wires.gemini.request import encode, model_path
+from translators.wires.wire import Embed, Lookup, Outgoing
+
+
+def list_models(target: Target) -> Lookup:
+    def read(body: Json) -> Json:
+        return {
+            model["name"].removeprefix("models/"): model.get("inputTokenLimit") for model in body["models"]
+        }
+
+    return Lookup(Outgoing("/v1beta/models?pageSize=1000"), read)
+
+
+def count_tokens(prompt: Prompt) -> Lookup:
+    target, body = prompt.target, encode(prompt).body or {}
+    if target.project:
+        body.pop("toolConfig", None)
+    else:
+        body = {"generateContentRequest": {"model": f"models/{target.model}", **body}}
+    return Lookup(Outgoing(model_path(target, "countTokens"), body), lambda body: int(body["totalTokens"]))
+
+
+def embed(target: Target, ask: Embed) -> Lookup:
+    if not all(isinstance(text, str) for text in ask.inputs):
+        raise Unsupported("input", f"{target.model} takes text, not token ids.")
+    size = {"outputDimensionality": ask.dimensions} if ask.dimensions else {}
+    if target.project:
+        body = {"instances": [{"content": text} for text in ask.inputs], "parameters": size}
+        return Lookup(Outgoing(model_path(target, "predict"), body), _predictions)
+    model = f"models/{target.model.removeprefix('models/')}"
+    requests = [{"model": model, "content": {"parts": [{"text": text}]}, **size} for text in ask.inputs]
+    return Lookup(Outgoing(model_path(target, "batchEmbedContents"), {"requests": requests}), _embeddings)
+
+
+def _embeddings(body: Json) -> tuple[list[Any], int | None]:
+    return [each["values"] for each in body["embeddings"]], body.get("usageMetadata", {}).get(
+        "promptTokenCount"
+    )
+
+
+def _predictions(body: Json) -> tuple[list[Any], int | None]:
+    found = [each["embeddings"] for each in body["predictions"]]
+    tokens = sum(int(each.get("statistics", {}).get("token_count", 0)) for each in found)
+    return [each["values"] for each in found], tokens or None

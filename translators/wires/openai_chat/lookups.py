@@ -1,0 +1,29 @@
+from typing import Any
+
+from translators.items import Json
+from translators.profiles import Target
+from translators.step import count
+from translators.wires.wire import Embed, Lookup, Outgoing
+
+_WINDOWS = ("context_length", "context_window", "max_context_length", "max_model_len")
+
+
+def list_models(target: Target) -> Lookup:
+    def read(body: Any) -> Json:
+        models = body if isinstance(body, list) else body["data"]  # Together sends a bare list
+        return {model["id"]: count(model, *_WINDOWS) or None for model in models}
+
+    return Lookup(Outgoing("/models"), read)
+
+
+def embed(target: Target, ask: Embed) -> Lookup:
+    def read(body: Json) -> tuple[list[Any], int | None]:
+        rows = sorted(body["data"], key=lambda row: row.get("index", 0))
+        return [row["embedding"] for row in rows], count(
+            body.get("usage"), "prompt_tokens", "total_tokens"
+        ) or None
+
+    body = {**ask.extra, "model": target.model, "input": ask.inputs}
+    if ask.dimensions:
+        body["dimensions"] = ask.dimensions
+    return Lookup(Outgoing("/embeddings", body), read)

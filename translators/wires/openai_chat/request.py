@@ -1,0 +1,127 @@
+import orjson
+
+from translators.history import Run
+from translators.items import Call, Json, Media, Message, Part, Reasoning, Result, Text, Tool, text_of
+from translators.profiles import Profile
+from translators.prompt import Prompt
+from translators.wires.wire import Outgoing
+
+
+def encode(prompt: Prompt) -> Outgoing:
+    profile, toolset = prompt.target.profile, prompt.toolset
+    body: Json = {**prompt.extra, **prompt.params, "model": prompt.target.model}
+    if prompt.stream:
+        body["stream"] = True
+        if profile.stream_usage:
+            body["stream_options"] = {"include_usage": True}
+    if prompt.max_tokens:
+        body[profile.max_tokens_field] = prompt.max_tokens
+    if prompt.effort and profile.thinking == "object":
+        body["reasoning"] = {"max_tokens": prompt.budget} if prompt.budget else {"effort": prompt.effort}
+    elif prompt.effort:
+        body["reasoning_effort"] = prompt.effort
+    if (wanted := toolset.format) and wanted.schema is None:
+        body["response_format"] = {"type": "json_object"}
+    elif wanted:
+        body["response_format"] = {"type": "json_schema", "json_schema": wanted.to_json()}
+    if (search := toolset.web_search) is not None:
+        options = body["web_search_options"] = {k: v for k, v in search.items() if k == "search_context_size"}
+        if location := search.get("user_location"):
+            place = {key: value for key, value in location.items() if key != "type"}
+            options["user_location"] = {"type": "approximate", "approximate": place}
+    if toolset.tools:
+        body["tools"] = [_tool(tool) for tool in toolset.tools]
+        if toolset.forced:
+            body["tool_choice"] = {"type": "function", "function": {"name": toolset.forced}}
+        elif toolset.choice != "auto":
+            body["tool_choice"] = toolset.choice
+        if not toolset.parallel:
+            body["parallel_tool_calls"] = False
+
+    messages = [{"role": "system", "content": _content(prompt.system)}] if prompt.system else []
+    for run in prompt.runs:
+        messages += [_assistant(run, profile)] if run.by_model else _user(run, profile)
+    body["messages"] = messages
+    return Outgoing("/chat/completions", body)
+
+
+def _tool(tool: Tool) -> Json:
+    function: Json = {"name": tool.name, "description": tool.description, "parameters": tool.schema}
+    if tool.strict:
+        function["strict"] = True
+    return {"type": "function", "function": function, **({"cache_control": tool.cache} if tool.cache else {})}
+
+
+def _assistant(run: Run, profile: Profile) -> Json:
+    parts = [part for item in run.items if isinstance(item, Message) for part in item.parts]
+    message: Json = {"role": "assistant", "content": _content(parts) if parts else None}
+    calls: list[Json] = [
+        {"id": item.id, "type": "function", "function": {"name": item.name, "arguments": item.arguments}}
+        for item in run.items
+        if isinstance(item, Call)
+    ]
+    if calls:
+        message["tool_calls"] = calls
+    thoughts = [item for item in run.items if isinstance(item, Reasoning)]
+    if profile.replay_reasoning and (thoughts or calls):
+        message[profile.replay_reasoning] = "".join([thought.text for thought in thoughts])
+    for thought in thoughts:
+        if thought.form == "details":
+            message.setdefault("reasoning_details", []).extend(_details(thought.signature))
+        elif thought.form == "google":
+            (calls[0] if calls else message)["extra_content"] = {
+                "google": {"thought_signature": thought.signature}
+            }
+    return message
+
+
+def _details(signature: str) -> list[Json]:
+    try:
+        return list(orjson.loads(signature))
+    except (ValueError, TypeError):
+        return []  # a client altered it
+
+
+def _user(run: Run, profile: Profile) -> list[Json]:
+    messages: list[Json] = []
+    merged: list[Part] = []
+    for item in run.items:
+        if isinstance(item, Result):
+            content = _content([Text(text_of(item.parts), item.cache)])
+            messages.append({"role": "tool", "tool_call_id": item.call_id, "content": content})
+        elif isinstance(item, Message) and profile.free_roles:
+            named = {"name": item.name} if item.name else {}
+            messages.append({"role": item.role, "content": _content(item.parts), **named})
+        elif isinstance(item, Message):
+            merged += item.parts  # many chat templates insist that roles alternate
+    return [*messages, {"role": "user", "content": _content(merged)}] if merged else messages
+
+
+def _content(parts: list[Part]) -> str | list[Json]:
+    """Plain text where that will do, since not every server takes a list."""
+    if all(isinstance(part, Text) and not part.cache for part in parts):
+        return text_of(parts)
+    blocks = [
+        {"type": "text", "text": part.text} if isinstance(part, Text) else _media(part) for part in parts
+    ]
+    return [
+        {**block, "cache_control": p.cache} if p.cache else block
+        for block, p in zip(blocks, parts, strict=True)
+    ]
+
+
+def _media(media: Media) -> Json:
+    if media.file_id:
+        return {"type": "file", "file": {"file_id": media.file_id}}
+    if media.kind == "image":
+        detail = {"detail": media.detail} if media.detail else {}
+        return {"type": "image_url", "image_url": {"url": media.address, **detail}}
+    if media.kind == "video":
+        return {"type": "video_url", "video_url": {"url": media.address}}
+    if media.kind == "audio":
+        subtype = media.mime.partition("/")[2].removeprefix("x-")
+        return {
+            "type": "input_audio",
+            "input_audio": {"data": media.data, "format": subtype.replace("mpeg", "mp3")},
+        }
+    return {"type": "file", "file": {"filename": media.name or "document.pdf", "file_data": media.address}}

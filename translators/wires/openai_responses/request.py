@@ -1,0 +1,160 @@
+from translators.items import (
+    Call,
+    Json,
+    Message,
+    Part,
+    Reasoning,
+    Result,
+    Text,
+    Tool,
+    parse_arguments,
+    text_of,
+)
+from translators.prompt import Prompt
+from translators.wires.wire import Lookup, Outgoing
+
+_COUNTED = ("model", "instructions", "input", "tools", "tool_choice", "reasoning", "text")
+_MIN_OUTPUT = 16
+
+
+def encode(prompt: Prompt) -> Outgoing:
+    profile, toolset = prompt.target.profile, prompt.toolset
+    body: Json = {**prompt.extra, "model": prompt.target.model, "store": False}
+    if prompt.stream:
+        body["stream"] = True
+    include = [] if profile.thinking == "none" else ["reasoning.encrypted_content"]
+    for name, value in prompt.params.items():
+        if name.startswith("reasoning."):
+            if profile.thinking != "none":
+                body.setdefault("reasoning", {})[name.removeprefix("reasoning.")] = value
+        elif name == "verbosity":
+            body["text"] = {"verbosity": value}
+        elif name == "logprobs":
+            include.append("message.output_text.logprobs")
+        else:
+            body[name] = value
+    if include:
+        body["include"] = include
+    if prompt.max_tokens:
+        body["max_output_tokens"] = max(prompt.max_tokens, _MIN_OUTPUT)
+    if prompt.effort:
+        body.setdefault("reasoning", {})["effort"] = prompt.effort
+    if wanted := toolset.format:
+        shape = (
+            {"type": "json_object"} if wanted.schema is None else {"type": "json_schema", **wanted.to_json()}
+        )
+        body.setdefault("text", {})["format"] = shape
+
+    custom = {tool.name for tool in toolset.tools if tool.kind == "custom" and profile.custom_tools}
+    tools = [_tool(tool, custom) for tool in toolset.tools if not tool.deferred] + toolset.hosted
+    if toolset.web_search is not None:
+        tools.append({**toolset.web_search, "type": "web_search"})
+    if tools:
+        body["tools"] = tools
+        if toolset.forced:
+            body["tool_choice"] = {
+                "type": "custom" if toolset.forced in custom else "function",
+                "name": toolset.forced,
+            }
+        elif toolset.choice != "auto":
+            body["tool_choice"] = toolset.choice
+        if not toolset.parallel:
+            body["parallel_tool_calls"] = False
+
+    items = _input(prompt, custom)
+    if prompt.system and wanted and wanted.schema is None:
+        # JSON mode wants the word "JSON" in the input, and does not look in the instructions.
+        items.insert(0, {"type": "message", "role": "system", "content": text_of(prompt.system)})
+    elif prompt.system:
+        body["instructions"] = text_of(prompt.system)
+    body["input"] = items
+    return Outgoing("/responses", body)
+
+
+def _tool(tool: Tool, custom: set[str]) -> Json:
+    named = {"name": tool.name, "description": tool.description}
+    if tool.name in custom:
+        return {"type": "custom", **named, **({"format": tool.grammar} if tool.grammar else {})}
+    return {"type": "function", **named, "parameters": tool.schema, "strict": tool.strict}
+
+
+def _input(prompt: Prompt, custom: set[str]) -> list[Json]:
+    """Items go without their ids, which would make the provider look for what it never stored."""
+    deferred = {tool.name: tool for tool in prompt.toolset.tools if tool.deferred}
+    items: list[Json] = []
+    custom_calls: set[str] = set()
+    for run in prompt.runs:
+        calls: list[Json] = []  # some servers want nothing between a call and its output
+        loaded: list[Json] = []
+        for item in run.items:
+            if isinstance(item, Message):
+                items.append(_message(item))
+            elif isinstance(item, Call) and item.name in custom:
+                custom_calls.add(item.id)
+                text = (parse_arguments(item.arguments) or {}).get("input", item.arguments)
+                calls.append(
+                    {"type": "custom_tool_call", "call_id": item.id, "name": item.name, "input": str(text)}
+                )
+            elif isinstance(item, Call):
+                calls.append(
+                    {
+                        "type": "function_call",
+                        "call_id": item.id,
+                        "name": item.name,
+                        "arguments": item.arguments,
+                    }
+                )
+            elif isinstance(item, Result):
+                kind = "custom_tool_call_output" if item.call_id in custom_calls else "function_call_output"
+                plain = all(isinstance(part, Text) for part in item.parts)
+                output = text_of(item.parts) if plain else [_part(part) for part in item.parts]
+                items.append({"type": kind, "call_id": item.call_id, "output": output})
+                loaded += [_tool(deferred.pop(name), custom) for name in item.loads or () if name in deferred]
+            elif isinstance(item, Reasoning):
+                items.append(_reasoning(item))
+        items += calls
+        while items and items[-1]["type"] == "reasoning":
+            items.pop()  # refused without the item that followed it
+        if loaded:
+            items.append({"type": "additional_tools", "role": "developer", "tools": loaded})
+    return items
+
+
+def _message(message: Message) -> Json:
+    if message.role != "assistant":
+        role = "user" if message.role == "user" else "developer"
+        return {"type": "message", "role": role, "content": [_part(part) for part in message.parts]}
+    phase = {"phase": message.phase} if message.phase else {}
+    return {"type": "message", "role": "assistant", "content": text_of(message.parts), **phase}
+
+
+def _reasoning(item: Reasoning) -> Json:
+    if not item.signature:
+        return {
+            "type": "reasoning",
+            "summary": [],
+            "content": [{"type": "reasoning_text", "text": item.text}],
+        }
+    summary = [{"type": "summary_text", "text": item.text}] if item.text else []
+    named = {"id": item.form} if item.form else {}
+    return {"type": "reasoning", **named, "summary": summary, "encrypted_content": item.signature}
+
+
+def _part(part: Part) -> Json:
+    if isinstance(part, Text):
+        return {"type": "input_text", "text": part.text}
+    if part.kind == "image":
+        source = {"file_id": part.file_id} if part.file_id else {"image_url": part.address}
+        return {"type": "input_image", **source, "detail": part.detail or "auto"}
+    if part.file_id or part.url:
+        return {
+            "type": "input_file",
+            **({"file_id": part.file_id} if part.file_id else {"file_url": part.url}),
+        }
+    name = part.name or f"document.{part.mime.rpartition('/')[2]}"
+    return {"type": "input_file", "filename": name, "file_data": part.address}
+
+
+def count_tokens(prompt: Prompt) -> Lookup:
+    body = {key: value for key, value in (encode(prompt).body or {}).items() if key in _COUNTED}
+    return Lookup(Outgoing("/responses/input_tokens", body), lambda body: int(body["input_tokens"]))
