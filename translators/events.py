@@ -95,6 +95,12 @@ class ToolOutput:
     permanently_failed: bool = False
 
 
+@dataclass(slots=True)
+class ToolsListed:
+    server: str
+    tools: list[Json]  # as in `mcp_list_tools`
+
+
 Event = (
     TextDelta
     | RefusalDelta
@@ -108,6 +114,7 @@ Event = (
     | ClientCall
     | ToolCall
     | ToolOutput
+    | ToolsListed
 )
 
 

@@ -200,7 +200,9 @@ def _essence(item: Item) -> object:
         return [item.id, item.name, parse_arguments(item.arguments)]  # clients re-serialise arguments
     if isinstance(item, Result):
         return [item.call_id, _content(item.parts), item.error, item.loads]
-    return item.block if isinstance(item, Native) else [item.text, item.signature]
+    if isinstance(item, Reasoning):
+        return [item.text, item.signature]
+    return item.block if isinstance(item, Native) else None
 
 
 def _content(parts: list[Part]) -> list[str]:

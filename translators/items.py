@@ -99,7 +99,15 @@ class Native:
     origin: Origin | None = None
 
 
-Item = Message | Reasoning | Call | Result | Native
+@dataclass(slots=True)
+class Reclaim:
+    """From here on, these earlier calls' results are shortened, or their whole rounds are left out."""
+
+    shortened: list[str]
+    dropped: list[str]
+
+
+Item = Message | Reasoning | Call | Result | Native | Reclaim
 
 
 @dataclass(slots=True)

@@ -6,7 +6,19 @@ This is a stored format: a field can be added, with a default, but never renamed
 from dataclasses import fields
 from typing import Any, Protocol
 
-from translators.items import Call, Item, Json, Media, Message, Native, Origin, Reasoning, Result, Text
+from translators.items import (
+    Call,
+    Item,
+    Json,
+    Media,
+    Message,
+    Native,
+    Origin,
+    Reasoning,
+    Reclaim,
+    Result,
+    Text,
+)
 
 _KINDS: dict[str, type] = {
     "message": Message,
@@ -14,6 +26,7 @@ _KINDS: dict[str, type] = {
     "call": Call,
     "result": Result,
     "native": Native,
+    "reclaim": Reclaim,
     "text": Text,
     "media": Media,
     "origin": Origin,

@@ -12,13 +12,14 @@ from typing import Any, Literal
 from translators.items import Json
 
 Names = tuple[str, ...]
+WireName = Literal["", "anthropic", "gemini", "bedrock", "openai-chat", "openai-responses"]
 
 
 @dataclass(frozen=True, slots=True)
 class Profile:
-    wire: str = ""
+    wire: WireName = ""
     """The wire to use, where the provider has several and its config names none."""
-    chat_wire: str = ""
+    chat_wire: WireName = ""
     """The wire to use instead for Chat Completions clients."""
     api_version: str = ""
     """Anthropic's `anthropic-version`, or the version in Gemini's path."""
@@ -94,6 +95,8 @@ class Profile:
     """The last message can be the assistant's."""
     free_roles: bool = False
     """Roles need not alternate, and a system message can come anywhere."""
+    user_after_tool: bool = True
+    """A user message can follow a tool result. Otherwise its text joins the result."""
     stream_usage: bool = True
     """It takes `stream_options.include_usage` on the Chat wire."""
 

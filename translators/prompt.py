@@ -21,6 +21,7 @@ from translators.items import (
 )
 from translators.media import place_media
 from translators.profiles import Target
+from translators.rounds import reclaimed
 from translators.settings import BUDGETS, fit_effort, fit_extra, fit_params
 from translators.toolset import Toolset, fit_tools, wire_name
 
@@ -57,7 +58,7 @@ def prepare(
     fetched: Mapping[str, Media] | None = None,
 ) -> Prompt:
     profile = target.profile
-    system, items = split_system(request.items)
+    system, items = split_system(reclaimed(request.items))
     if any(isinstance(part, Media) for part in system):
         raise Unsupported("messages", "A system prompt can hold only text. Put files in a user message.")
     runs = repair(items, target, warnings)

@@ -145,6 +145,28 @@ class TurnConfig(Section):
     """The longest silence on a client's stream, and so the longest wait for its headers."""
     send_timeout: Seconds | None = 60
     """How long a client may refuse to read before it is dropped."""
+    first_output_timeout: Seconds | None = 60
+    """How long a provider's stream may say nothing at first, when there is another target to try."""
+    max_tool_calls: Count | None = None
+    """Server tool calls in one turn."""
+    parallel_tools: Count | None = 8
+    """Calls of one step that run at once."""
+    max_tool_output: Annotated[int, Field(ge=100)] | None = 262144
+    """Characters of one tool result. A longer one keeps its head and tail."""
+    tool_failures: Count | None = 3
+    """Strikes after which a tool is refused for the rest of the turn."""
+    tool_failures_mode: Literal["consecutive", "total"] = "consecutive"
+    """Whether a success clears a tool's strikes."""
+    defer_above: Annotated[int, Field(ge=0)] | None = 100
+    """With more server tools than this, all are left out of the prompt until the model finds them."""
+    context_window: Count | None = None
+    """Tokens that the prompt is kept within, if fewer than the model's window."""
+    before_step: Annotated[str, Field(pattern=r"^.+\.py:\w+$")] | None = None
+    """`FILE.py:FUNCTION`, called between steps. It can raise the cap and add a nudge."""
+    before_step_timeout: Seconds = 30
+    """One call of that function."""
+    max_steps_ceiling: Count = 100
+    """The most that it can raise `max_steps` to."""
 
 
 class RetryConfig(Section):
@@ -206,17 +228,24 @@ class Config(Section):
     """Whether a parameter that a model can't take is adapted with a warning, or gets a 400."""
     fetch: FetchConfig = Field(default_factory=FetchConfig)
     """Fetching the files that clients name by URL."""
+    mcp_urls: Names = Field(default_factory=list)
+    """Addresses that a request may give as its own `server_url`. Each allows the paths under it."""
     max_body: Count = 64 * 1024 * 1024
     """Bytes in one request."""
     ca_bundle: File | None = None
     """Certificates to trust upstream, beside the usual ones. `SSL_CERT_FILE` is honoured too."""
     allowed_hosts: Names = Field(default_factory=list)
-    """Without keys, the `Host` names to answer to, beside loopback and bare IP addresses."""
+    """Without keys, the `Host` names to answer to, beside loopback."""
 
     _folder: Path = Path()
 
     def model_post_init(self, context: Any) -> None:
         self._folder = (context or {}).get("folder", Path())
+
+    def limits(self, alias: str) -> TurnConfig:
+        """The top-level limits, with those that the alias sets."""
+        own = self.models[alias].turn
+        return self.turn.model_copy(update={name: getattr(own, name) for name in own.model_fields_set})
 
     @property
     def folder(self) -> Path:

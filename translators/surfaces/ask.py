@@ -1,4 +1,4 @@
-"""A client's request: what is for the model, and what is for the gateway. Also the fields both surfaces share."""
+"""A client's request, parted into the model's share and the gateway's, and the fields common to surfaces."""
 
 from dataclasses import dataclass, field
 
@@ -45,6 +45,8 @@ class Ask:
     user: str | None = None
     stored_ids: list[str] = field(default_factory=list)  # things kept at a provider that it names
     store: bool | None = None
+    max_tool_calls: int | None = None
+    truncate: bool = False  # the client's own tool rounds may be reclaimed too
 
 
 COMMON = frozenset(

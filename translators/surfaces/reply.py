@@ -42,7 +42,11 @@ class Reply(ABC):
     def error_body(self, ending: Ending) -> Json:
         assert ending.error
         ran = {"tool_events": self.tool_events} if self.tool_events else {}
-        return {"error": ending.error.to_json(), **ran, "turn": turn_json(ending)}
+        return {"error": ending.error.to_json(), **ran, **self.about(ending)}
+
+    @abstractmethod
+    def about(self, ending: Ending) -> Json:
+        """The fields that describe the turn as a whole: `usage`, `turn` and the like."""
 
 
 def turn_json(ending: Ending) -> Json:

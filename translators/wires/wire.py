@@ -71,3 +71,4 @@ class Wire:
     list_models: Callable[[Target], Lookup] | None = None  # reads {model: context window or None}
     count_tokens: Callable[[Prompt], Lookup] | None = None  # reads an int
     embed: Callable[[Target, Embed], Lookup] | None = None  # reads (vectors, tokens or None)
+    embed_batch: int = 2048  # the most inputs in one request

@@ -123,28 +123,26 @@ class ChatReply(Reply):
             "choices": [
                 {"index": 0, "message": message, "logprobs": logprobs, "finish_reason": self._finish(ending)}
             ],
-            "usage": usage_json(ending.usage, "prompt", "completion"),
-            **self._about(ending),
+            **self.about(ending),
         }
         if self.tool_events:
             body["tool_events"] = self.tool_events
         return body
 
     def close(self, ending: Ending) -> None:
+        about = self.about(ending)
         if ending.error:
-            self.frames.append(
-                b"data: " + dumps({"error": ending.error.to_json(), **self._about(ending)}) + b"\n\n"
-            )
+            self.frames.append(b"data: " + dumps({"error": ending.error.to_json(), **about}) + b"\n\n")
         elif self.ask.include_usage:
             self._chunk(self._finish(ending))
-            usage = usage_json(ending.usage, "prompt", "completion")
-            self._write({"choices": [], "usage": usage, **self._about(ending)})
+            self._write({"choices": [], **about})
         else:
-            self._chunk(self._finish(ending), extra=self._about(ending))
+            del about["usage"]
+            self._chunk(self._finish(ending), extra=about)
         self.frames.append(_DONE)
 
-    def _about(self, ending: Ending) -> Json:
-        return {"turn": turn_json(ending)}
+    def about(self, ending: Ending) -> Json:
+        return {"usage": usage_json(ending.usage, "prompt", "completion"), "turn": turn_json(ending)}
 
     def _finish(self, ending: Ending) -> str:
         if ending.answered:

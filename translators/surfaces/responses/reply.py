@@ -121,12 +121,19 @@ class ResponsesReply(Reply):
                 self._done(self._add(_HOSTED_IDS[item["type"]], item))
             case ev.ClientCall(call, tool):
                 self._done(self._add(*show_call(call, tool)))
+            case ev.ToolsListed(server, tools):
+                index = self._add("mcpl", {"type": "mcp_list_tools", "server_label": server, "tools": tools})
+                for state in ("in_progress", "completed"):
+                    self._event(
+                        f"mcp_list_tools.{state}", item_id=self.output[index]["id"], output_index=index
+                    )
+                self._done(index)
             case ev.ToolCall():
                 self._begin_server_call(event)
             case ev.ToolOutput():
                 self._end_server_call(event)
 
-    def _event(self, name: str, **fields: object) -> None:
+    def _event(self, name: str, /, **fields: object) -> None:
         if self.streaming:
             name = name if name == "error" else f"response.{name}"
             data = dumps({"type": name, **fields, "sequence_number": self._sequence})
@@ -244,8 +251,7 @@ class ResponsesReply(Reply):
         self._end_writing("completed" if ending.answered else "incomplete")
         while self._running:
             self._done(self._running.popitem()[1], "incomplete")
-        body = {**self._fixed, "output": self.output, "usage": usage_json(ending.usage, "input", "output")}
-        body["turn"] = turn_json(ending)
+        body = {**self._fixed, "output": self.output, **self.about(ending)}
         if error := ending.error:
             # The schema's list of codes is closed. The exact one is in the error event.
             code = {429: "rate_limit_exceeded", 400: "invalid_prompt"}.get(error.status, "server_error")
@@ -254,6 +260,9 @@ class ResponsesReply(Reply):
             return {**body, "status": "completed"}
         reason = "content_filter" if ending.outcome is Outcome.CONTENT_FILTER else "max_output_tokens"
         return {**body, "status": "incomplete", "incomplete_details": {"reason": reason}}
+
+    def about(self, ending: Ending) -> Json:
+        return {"usage": usage_json(ending.usage, "input", "output"), "turn": turn_json(ending)}
 
     def close(self, ending: Ending) -> None:
         body = self.body(ending)

@@ -30,14 +30,13 @@ def parse(body: Json, warnings: Warnings, seal: Seal) -> Ask:
         read_mode(ask, body, "tool_choice")
 
     request.max_tokens = positive(body, "max_output_tokens")
+    ask.max_tool_calls = positive(body, "max_tool_calls")
+    ask.truncate = one_of(body, "truncation", ("auto", "disabled")) == "auto"
     inside(body, "text", partial(_text, ask))
     if "message.output_text.logprobs" in strings(body, "include") or "top_logprobs" in request.params:
         request.params["logprobs"] = True
     if body.get("prompt"):
-        ask.stored_ids.append(inside(body, "prompt", lambda prompt: need(prompt, "id", str)))
-        ask.stored_ids += _file_ids(
-            inside(body, "prompt", lambda prompt: get(prompt, "variables", dict)) or {}
-        )
+        ask.stored_ids += inside(body, "prompt", _prompt_ids)
         request.params["prompt"] = body["prompt"]
     if get(body, "context_management", list):
         warnings.adapted("context_management", "the gateway does not compact; see 'truncation'")
@@ -49,12 +48,9 @@ def parse(body: Json, warnings: Warnings, seal: Seal) -> Ask:
     return ask
 
 
-def _file_ids(variables: Json) -> list[str]:
-    return [
-        str(value["file_id"])
-        for value in variables.values()
-        if isinstance(value, dict) and value.get("file_id")
-    ]
+def _prompt_ids(prompt: Json) -> list[str]:
+    parts = [value for value in (get(prompt, "variables", dict) or {}).values() if isinstance(value, dict)]
+    return [need(prompt, "id", str), *(str(part["file_id"]) for part in parts if part.get("file_id"))]
 
 
 def _text(ask: Ask, text: Json) -> None:

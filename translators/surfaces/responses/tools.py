@@ -1,4 +1,4 @@
-"""Responses' many kinds of tool, each read as a plain function, and their calls shown as the kind they were."""
+"""Responses' many kinds of tool: each is read as a function, and its calls are shown as its own kind."""
 
 from functools import partial
 

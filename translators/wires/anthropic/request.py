@@ -105,18 +105,19 @@ def _messages(prompt: Prompt) -> list[Json]:
     messages: list[Json] = []
     for run in prompt.runs:
         blocks: list[Json] = []
-        after: list[Json] = []
         for item in run.items:
             if isinstance(item, Message):
                 blocks += [_part(part) for part in item.parts]
             elif isinstance(item, Result):
-                blocks.append(_result(item, deferred, after))
+                blocks.append(_result(item, deferred))
             else:
                 blocks.append(_block(item))
+                if deferred and isinstance(item, Call):
+                    deferred.discard(item.name)  # its result must be its output, not a reference
         if run.by_model:
             while len(blocks) > 1 and blocks[-1]["type"] in ("thinking", "redacted_thinking"):
                 blocks.pop()  # a turn may not end in thinking
-        messages.append({"role": "assistant" if run.by_model else "user", "content": blocks + after})
+        messages.append({"role": "assistant" if run.by_model else "user", "content": blocks})
     if prompt.runs[-1].by_model and "text" in (last := messages[-1]["content"][-1]):
         last["text"] = last["text"].rstrip()  # nor a prefill in white space
     return messages
@@ -139,13 +140,12 @@ def _block(item: Item) -> Json:
     return {"type": "thinking", "thinking": item.text, "signature": item.signature}
 
 
-def _result(result: Result, deferred: set[str], after: list[Json]) -> Json:
+def _result(result: Result, deferred: set[str]) -> Json:
     block: Json = {"type": "tool_result", "tool_use_id": result.call_id}
     parts = result.parts
     if result.loads and (names := [name for name in result.loads if name in deferred]):
-        # A result that loads tools can hold nothing else, so what it said follows the results.
+        # A search's result can hold nothing but references, which say what its text did.
         block["content"] = [{"type": "tool_reference", "tool_name": name} for name in names]
-        after += [_part(part) for part in parts]
     elif len(parts) == 1 and isinstance(parts[0], Text):
         block["content"] = parts[0].text
     else:

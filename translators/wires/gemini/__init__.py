@@ -10,4 +10,5 @@ WIRE = Wire(
     list_models=lookups.list_models,
     count_tokens=lookups.count_tokens,
     embed=lookups.embed,
+    embed_batch=100,
 )

@@ -23,6 +23,7 @@ class GeminiDecoder(Decoder):
         self._calls: list[tuple[Json, list[str]]] = []  # arguments may still be arriving
         self._text: list[str] = []
         self._grounding: Json = {}
+        self._closing_signature = ""  # held until the text has its citations
 
     def whole(self, body: Json) -> None:
         self.frame(body)
@@ -69,7 +70,7 @@ class GeminiDecoder(Decoder):
         elif part.keys() - {"text", "thoughtSignature"}:
             step.native(part)
         elif signature:
-            step.end_thought(signature, "empty")
+            self._closing_signature = signature
 
     def _call(self, call: Json, signature: str | None) -> None:
         if call.get("name"):
@@ -83,14 +84,19 @@ class GeminiDecoder(Decoder):
         step.finish(reason, _STOPS, _MALFORMED, candidate.get("finishMessage"))
         for arguments, pieces in self._calls:
             pieces.append(arguments if isinstance(arguments, str) else to_json(arguments))
-        if self._grounding:
-            self._cite()
+        queries = self._grounding.get("webSearchQueries")
+        self._cite()
+        if queries:
+            step.events.append(Hosted.search(queries))
+        step.end_thought(self._closing_signature, "empty")
         if step.stop is Stop.PAUSE:
             step.native({"continuationToken": candidate["continuationToken"]})
         self.finished = True
 
     def _cite(self) -> None:
         step, grounding = self.step, self._grounding
+        if not grounding:
+            return
         text = "".join(self._text).encode()
         chunks = grounding.get("groundingChunks") or []
         for support in grounding.get("groundingSupports") or ():
@@ -102,8 +108,6 @@ class GeminiDecoder(Decoder):
             for index in support.get("groundingChunkIndices") or ():
                 source = chunks[index].get("web", {}) if index < len(chunks) else {}
                 step.cite(source.get("uri"), source.get("title"), start, end)
-        if queries := grounding.get("webSearchQueries"):
-            step.events.append(Hosted.search(queries))
 
     def _logprobs(self, result: Json) -> None:
         def entry(each: Json) -> Json:

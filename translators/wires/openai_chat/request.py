@@ -94,6 +94,9 @@ def _user(run: Run, profile: Profile) -> list[Json]:
             messages.append({"role": item.role, "content": _content(item.parts), **named})
         elif isinstance(item, Message):
             merged += item.parts  # many chat templates insist that roles alternate
+    if messages and not profile.user_after_tool and all(isinstance(part, Text) for part in merged):
+        messages[-1]["content"] = text_of([Text(messages[-1]["content"]), *merged])
+        return messages
     return [*messages, {"role": "user", "content": _content(merged)}] if merged else messages
 
 

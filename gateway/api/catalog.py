@@ -1,0 +1,75 @@
+"""What a key may use: `/v1/models` and `/v1/tools`."""
+
+import asyncio
+
+from gateway.api.endpoint import Visit
+from gateway.providers.catalog import Route
+from gateway.tools.base import ToolContext, covers
+from translators.errors import Failure
+from translators.items import Json
+
+
+async def list_models(visit: Visit) -> Json:
+    catalog, access = visit.services.catalog, visit.access
+    live = await visit.services.listing.models()
+    data = [
+        _model(name, catalog.resolve(name, "").routes[0], live, alias=True)
+        for name in catalog.config.models
+        if access.allows_model(name)
+    ]
+    for name in sorted({*live, *catalog.targets} - set(catalog.config.models)):
+        route = catalog.route(name)
+        if access.allows_model(name) and route.provider.endpoint.preset != "demo":
+            data.append(_model(name, route, live, alias=False))
+    return {"object": "list", "data": data}
+
+
+async def get_model(visit: Visit) -> Json:
+    model = visit.services.catalog.resolve(visit.exchange.path("model"), "")
+    visit.access.check_model(model)
+    return _model(model.name, model.routes[0], await visit.services.listing.models(), model.alias)
+
+
+def _model(name: str, route: Route, live: dict[str, int | None], alias: bool) -> Json:
+    profile = route.target.profile
+    simulated = route.provider.endpoint.preset == "demo"
+    return {
+        "id": name,
+        "object": "model",
+        "created": 0,
+        "owned_by": "turngate (simulated)" if simulated else "turngate" if alias else route.provider.name,
+        "context_length": live.get(route.name) or profile.context_window,
+        "max_output_tokens": profile.max_output,
+        "capabilities": {
+            "input": ["text", *profile.media],
+            "reasoning": profile.thinking != "none",
+            "structured_output": "tool" if profile.structured == "tool" else "native",
+            "forced_tool_choice": profile.forced_tools != "no",
+            "web_search": profile.web_search != "no",
+        },
+        **({"simulated": True} if simulated else {}),
+    }
+
+
+async def list_tools(visit: Visit) -> Json:
+    labels = filter(visit.access.allows_server, visit.services.tools.labels)
+    return {"object": "list", "data": await asyncio.gather(*(_server(visit, label) for label in labels))}
+
+
+async def _server(visit: Visit, label: str) -> Json:
+    server: Json = {"object": "tool_server", "server_label": label, "tools": [], "error": None}
+    try:
+        tools = await visit.services.tools[label].list(ToolContext(visit.access.name))
+    except Failure as failure:
+        return server | {"error": failure.message}
+    approval = visit.services.config.tools[label].require_approval
+    server["tools"] = [
+        {
+            "name": tool.name,
+            "description": tool.description,
+            "input_schema": tool.schema,
+            "require_approval": covers(approval, tool.name),
+        }
+        for tool in tools
+    ]
+    return server

@@ -1,0 +1,40 @@
+"""Bind a handler to a route. Authentication belongs to the matched route, and is on unless it opts out."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+
+from starlette.types import Receive, Scope, Send
+
+from gateway.api.auth import Authenticator
+from gateway.api.exchange import Exchange
+from gateway.turn.access import Access
+from gateway.turn.services import Services
+from translators.items import Json
+
+
+@dataclass(slots=True)
+class Visit:
+    """A request whose caller is known."""
+
+    exchange: Exchange
+    access: Access
+    services: Services
+
+    async def json(self, optional: bool = False) -> Json:
+        return await self.exchange.json(self.services.config.max_body, optional)
+
+
+Handler = Callable[[Visit], Awaitable[Json | None]]  # returns its JSON reply, or None if it has replied
+
+
+class Endpoint:
+    def __init__(self, handler: Handler, services: Services, auth: Authenticator | None) -> None:
+        self._handler = handler
+        self._services = services
+        self._auth = auth
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        exchange: Exchange = scope["exchange"]
+        access = self._auth.identify(exchange) if self._auth else Access()
+        if (body := await self._handler(Visit(exchange, access, self._services))) is not None:
+            await exchange.respond_json(body)

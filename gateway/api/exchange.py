@@ -1,0 +1,94 @@
+"""One HTTP request and its reply, on raw ASGI."""
+
+import asyncio
+import secrets
+from collections.abc import Iterable
+from urllib.parse import parse_qs
+
+import orjson
+from starlette.types import Receive, Scope, Send
+
+from translators.errors import Failure
+from translators.items import Json
+from translators.surfaces.fields import read_body
+
+_BODY_SILENCE = 60
+JSON = b"application/json"
+
+
+class Exchange:
+    __slots__ = ("extra_headers", "headers", "id", "receive", "scope", "send", "started")
+
+    def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        self.scope = scope
+        self.receive = receive
+        self.send = send
+        self.headers: dict[bytes, bytes] = dict(scope["headers"])
+        self.id = f"req_{secrets.token_hex(12)}"
+        self.extra_headers = [(b"x-request-id", self.id.encode())]
+        self.started = False
+
+    def header(self, name: str) -> str:
+        return self.headers.get(name.lower().encode(), b"").decode(errors="replace")
+
+    def query(self, name: str) -> str | None:
+        values: list[str] = parse_qs(self.scope["query_string"].decode("latin-1")).get(name, [])
+        return values[-1] if values else None
+
+    def path(self, name: str) -> str:
+        value: str = self.scope["path_params"][name]
+        return value
+
+    async def json(self, limit: int, optional: bool = False) -> Json:
+        if self.headers.get(b"content-encoding", b"identity") != b"identity":
+            raise Failure(
+                415, "unsupported_encoding", "Send the body uncompressed, with no Content-Encoding."
+            )
+        size = int(self.headers.get(b"content-length", 0))
+        chunks: list[bytes] = []
+        read = 0
+        while max(size, read) <= limit:
+            message = await self._receive_in_time()
+            if message["type"] == "http.disconnect":
+                raise Failure(499, "cancelled", "The client left.")
+            chunks.append(message["body"])
+            read += len(chunks[-1])
+            if not message.get("more_body") and read <= limit:
+                return {} if optional and not read else read_body(b"".join(chunks))
+        raise Failure(413, "request_too_large", f"The body is over the limit of {limit} bytes (max_body).")
+
+    async def _receive_in_time(self) -> Json:
+        try:
+            async with asyncio.timeout(_BODY_SILENCE):
+                return await self.receive()  # type: ignore[return-value]
+        except TimeoutError:
+            raise Failure(408, "request_timeout", "The body stopped arriving.") from None
+
+    async def start(
+        self, status: int, content_type: bytes, headers: Iterable[tuple[bytes, bytes]] = ()
+    ) -> None:
+        self.started = True
+        headers = [(b"content-type", content_type), *headers, *self.extra_headers]
+        await self.send({"type": "http.response.start", "status": status, "headers": headers})
+
+    async def write(self, body: bytes, more: bool) -> None:
+        await self.send({"type": "http.response.body", "body": body, "more_body": more})
+
+    async def respond(self, body: bytes, content_type: bytes, status: int = 200) -> None:
+        await self.start(status, content_type, [(b"content-length", b"%d" % len(body))])
+        await self.write(body, False)
+
+    async def respond_json(self, body: Json, status: int = 200) -> None:
+        await self.respond(orjson.dumps(body), JSON, status)
+
+    async def fail(self, failure: Failure, body: Json | None = None) -> None:
+        self.add_headers(failure.headers)
+        await self.respond_json(body or {"error": failure.to_json()}, failure.status)
+
+    def add_headers(self, headers: dict[str, str]) -> None:
+        self.extra_headers += [(name.encode(), value.encode()) for name, value in headers.items()]
+
+    def drop(self) -> None:
+        """Close the connection without waiting for the client to read. ASGI has no word for this."""
+        if transport := getattr(getattr(self.send, "__self__", None), "transport", None):
+            transport.abort()

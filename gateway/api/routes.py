@@ -1,0 +1,81 @@
+"""Every route, and the ASGI application that serves them."""
+
+import logging
+
+from prometheus_client import CONTENT_TYPE_LATEST
+from starlette.exceptions import HTTPException
+from starlette.routing import Route, Router
+from starlette.types import Receive, Scope, Send
+
+from gateway.api import catalog, embeddings, turns
+from gateway.api.auth import Authenticator
+from gateway.api.endpoint import Endpoint, Handler, Visit
+from gateway.api.exchange import Exchange
+from gateway.turn.services import Services
+from translators.errors import Failure
+from translators.items import Json
+
+log = logging.getLogger("turngate")
+
+KEYED: list[tuple[str, str, Handler]] = [
+    ("POST", "/chat/completions", turns.chat),
+    ("POST", "/responses", turns.responses),
+    ("POST", "/responses/input_tokens", turns.input_tokens),
+    ("POST", "/embeddings", embeddings.embed),
+    ("GET", "/models", catalog.list_models),
+    ("GET", "/models/{model:path}", catalog.get_model),
+    ("GET", "/tools", catalog.list_tools),
+]
+
+
+class Api:
+    def __init__(self, services: Services, exposed: bool) -> None:
+        self._auth = Authenticator(services.config, exposed)
+        routes = [
+            Route(path, Endpoint(handler, services, self._auth), methods=[method])
+            for method, path, handler in KEYED
+        ]
+        open_routes: list[tuple[str, Handler]] = [
+            ("/healthz", self._health),
+            ("/readyz", self._health),
+            ("/metrics", self._metrics),
+        ]
+        routes += [
+            Route(path, Endpoint(handler, services, None), methods=["GET"]) for path, handler in open_routes
+        ]
+        self._router = Router(routes, redirect_slashes=False)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        exchange = scope["exchange"] = Exchange(scope, receive, send)
+        path = scope["path"]
+        scope["path"] = path.removeprefix("/v1").rstrip("/")  # clients may leave the version out
+        scope["app"] = self  # which makes the router raise its 404s and 405s
+        try:
+            await self._router(scope, receive, send)
+            return
+        except Failure as error:
+            failure = error
+        except HTTPException as error:
+            failure = _no_route(exchange, error, path)
+        except Exception:
+            log.exception("request %s failed", exchange.id)
+            failure = Failure(500, "internal_error", "The gateway failed. Its log says why.")
+        if not exchange.started:
+            await exchange.fail(failure)
+
+    async def _health(self, visit: Visit) -> Json:
+        return {"status": "ok"}
+
+    async def _metrics(self, visit: Visit) -> None:
+        self._auth.refuse_web_pages(visit.exchange)
+        await visit.exchange.respond(visit.services.metrics.render(), CONTENT_TYPE_LATEST.encode())
+
+
+def _no_route(exchange: Exchange, error: HTTPException, path: str) -> Failure:
+    if exchange.header("upgrade").lower() == "websocket":
+        # On a 426 Codex falls back to HTTP at once, where any other status makes it retry.
+        return Failure(426, "websocket_not_supported", "WebSockets are not served. Use HTTP.")
+    code = "unknown_url" if error.status_code == 404 else "method_not_allowed"
+    failure = Failure(error.status_code, code, f"There is no route {exchange.scope['method']} {path[:200]}.")
+    failure.headers |= {name.lower(): value for name, value in (error.headers or {}).items()}
+    return failure

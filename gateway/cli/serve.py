@@ -1,0 +1,96 @@
+import gc
+import logging
+import os
+import socket
+import sys
+from argparse import Namespace
+from ipaddress import ip_address
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import orjson
+import uvicorn
+
+from gateway.app import App
+from gateway.config.load import Setup, load
+from gateway.telemetry.metrics import MULTIPROCESS
+
+_WORKER_ARGS = "TURNGATE_WORKER"
+
+
+def run(args: Namespace, file: Path | None) -> None:
+    if args.workers < 1 or not 0 <= args.port < 65536:
+        sys.exit("turngate: --workers must be at least 1, and --port at most 65535")
+    setup = load(file, args.port)
+    exposed = not _is_loopback(args.host)
+    if exposed and not setup.config.keys and not args.no_auth:
+        sys.exit(
+            f"turngate: anyone who can reach {args.host} could use it. Configure keys, or pass --no-auth."
+        )
+    app = _app(setup, exposed)
+    print(banner(setup, args.host, args.port), file=sys.stderr, flush=True)
+    options: dict[str, Any] = {
+        "host": args.host,
+        "port": args.port,
+        "lifespan": "on",
+        "ws": "none",
+        "log_level": "warning",
+        "access_log": False,
+        "proxy_headers": False,
+        "server_header": False,
+        "backlog": 4096,
+        "timeout_keep_alive": 75,  # longer than a load balancer's, so that it is the one to close
+    }
+    if args.workers == 1:
+        uvicorn.run(app, workers=1, **options)
+        return
+    os.environ[_WORKER_ARGS] = orjson.dumps([file and str(file), args.port, exposed]).decode()
+    with TemporaryDirectory(prefix="turngate-metrics-") as os.environ[MULTIPROCESS]:
+        uvicorn.run(f"{__name__}:worker", factory=True, workers=args.workers, **options)
+
+
+def worker() -> App:
+    file, port, exposed = orjson.loads(os.environ[_WORKER_ARGS])
+    return _app(load(file and Path(file), port), exposed)
+
+
+def _app(setup: Setup, exposed: bool) -> App:
+    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    app = App(setup, exposed)
+    # What is loaded by now lives for ever, and a request's objects are freed by their counts.
+    gc.freeze()
+    gc.set_threshold(20_000)
+    return app
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return all(ip_address(found[4][0]).is_loopback for found in socket.getaddrinfo(host, None))
+    except (OSError, ValueError):
+        return False
+
+
+def banner(setup: Setup, host: str, port: int) -> str:
+    config = setup.config
+    host = "127.0.0.1" if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
+    origin = f"http://{host}:{port}"
+    if setup.endpoints:
+        providers, models, tools = ", ".join(setup.endpoints), list(config.models), list(config.tools)
+    else:
+        from gateway.demo import MODELS
+
+        providers, models, tools = "none, so the demo models are simulated", MODELS, ["demo", *config.tools]
+    model = models[0] if models else f"{next(iter(setup.endpoints))}/MODEL"
+    body = orjson.dumps({"model": model, "messages": [{"role": "user", "content": "What time is it?"}]})
+    key = ' -H "Authorization: Bearer $KEY"' if config.keys else ""
+    typed = "-H 'Content-Type: application/json'"
+    quoted = body.decode().replace("'", r"'\''")
+    return (
+        f"Turngate is at {origin}/v1\n"
+        f"  providers  {providers}\n"
+        f"  models     {', '.join(models) or 'provider/model, or a name of the vendor'}\n"
+        f"  tools      {', '.join(tools) or 'none'}\n"
+        f"  keys       {', '.join(config.keys) or 'none'}\n"
+        f"Try it:\n  curl {origin}/v1/chat/completions{key} {typed} \\\n    -d '{quoted}'"
+    )

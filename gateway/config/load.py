@@ -1,0 +1,153 @@
+"""Read turngate.yaml."""
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+import yaml
+from dotenv import load_dotenv
+from pydantic import TypeAdapter, ValidationError
+
+from gateway.config.mistakes import ConfigError, explain, suggest
+from gateway.config.providers import Endpoint, endpoints
+from gateway.config.schema import Config, TurnConfig
+from translators.profiles import Profile
+
+DEFAULT_FILE = Path("turngate.yaml")
+_REFERENCE = re.compile(r"\$(\$?)\{([^}]*)\}")
+
+
+@dataclass(frozen=True, slots=True)
+class Setup:
+    """A config that has been checked, with its providers completed."""
+
+    config: Config
+    endpoints: dict[str, Endpoint]
+
+
+def find(given: str | None) -> Path | None:
+    return Path(given) if given else DEFAULT_FILE if DEFAULT_FILE.exists() else None
+
+
+def load(file: Path | None, port: int = 0) -> Setup:
+    """Also reads `.env`, beside the file and in the working directory. The real environment wins."""
+    folder = file.resolve().parent if file else Path.cwd()
+    for dotenv in dict.fromkeys((folder / ".env", Path.cwd() / ".env")):
+        try:
+            load_dotenv(dotenv, encoding="utf-8-sig")
+        except (OSError, UnicodeError) as error:
+            raise ConfigError("", f"{dotenv} can't be read as UTF-8 text ({type(error).__name__})") from None
+    return build(read_yaml(file) if file else {}, folder, os.environ, port)
+
+
+def build(data: Any, folder: Path, env: Mapping[str, str], port: int = 0) -> Setup:
+    try:
+        config = Config.model_validate(_expand(data, "", folder, env), context={"folder": folder})
+    except ValidationError as error:
+        raise explain(error, Config) from None
+    setup = Setup(config, endpoints(config.providers, env, port))
+    _check_references(setup)
+    for pattern, override in config.profiles.items():
+        _check_profile(f"profiles.{pattern}", override)
+    return setup
+
+
+class _Loader(yaml.SafeLoader):
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
+        """YAML lets the last of two equal keys win in silence."""
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key.value, str) and key.value in seen:
+                raise ConfigError(f"line {key.start_mark.line + 1}", f"'{key.value}' is given twice")
+            seen.add(str(key.value))
+        return super().construct_mapping(node, deep)
+
+
+def read_yaml(file: Path) -> Any:
+    try:
+        return yaml.load(file.read_bytes(), _Loader)
+    except OSError as error:
+        raise ConfigError("", f"can't be read: {error.strerror}") from None
+    except yaml.MarkedYAMLError as error:
+        mark = error.problem_mark or error.context_mark
+        where = f"line {mark.line + 1}, column {mark.column + 1}" if mark else ""
+        hint = " (indent with spaces, not tabs)" if "\\t" in str(error.problem) else ""
+        hint = hint or (' (inside {...}, write "${NAME}" in quotes)' if "'{'" in str(error.problem) else "")
+        raise ConfigError(where, f"not valid YAML: {error.problem}{hint}") from None
+    except yaml.YAMLError:
+        raise ConfigError("", "is not UTF-8 text; save it as that") from None
+
+
+def _expand(value: Any, at: str, folder: Path, env: Mapping[str, str]) -> Any:
+    """Fill in ${VAR} and ${file:PATH}. What they hold is not looked at again, and $${ is a literal ${."""
+
+    def fill(match: re.Match[str]) -> str:
+        escaped, name = match.groups()
+        if escaped:
+            return match[0][1:]
+        if not name.startswith("file:"):
+            if name not in env:
+                raise ConfigError(at, f"the environment variable {name} is not set")
+            return env[name]
+        path = folder / Path(name.removeprefix("file:")).expanduser()
+        try:
+            return path.read_text("utf-8-sig").strip()
+        except (OSError, UnicodeError) as error:
+            raise ConfigError(
+                at, f"can't read {path}: {getattr(error, 'strerror', 'not UTF-8 text')}"
+            ) from None
+
+    if isinstance(value, dict):
+        return {key: _expand(each, f"{at}.{key}".lstrip("."), folder, env) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_expand(each, f"{at}[{index}]", folder, env) for index, each in enumerate(value)]
+    return _REFERENCE.sub(fill, value) if isinstance(value, str) else value
+
+
+def _check_references(setup: Setup) -> None:
+    config = setup.config
+    _check_time("turn", config.turn)
+    for name, alias in config.models.items():
+        _check_time(f"models.{name}.turn", config.limits(name))
+        _check_tools(f"models.{name}.tools", alias.tools, config)
+        for index, target in enumerate(alias.targets):
+            at = f"models.{name}.targets[{index}]"
+            provider, _, model = target.partition("/")
+            if not model:
+                raise ConfigError(at, "expected provider/model")
+            if provider not in setup.endpoints:
+                raise ConfigError(at, f"unknown provider '{provider}'; {suggest(provider, setup.endpoints)}")
+    secrets: dict[str, str] = {}
+    for name, key in config.keys.items():
+        _check_tools(f"keys.{name}.tools", key.tools or [], config)
+        if not (secret := key.secret.get_secret_value()):
+            raise ConfigError(f"keys.{name}.secret", "expected a secret, and it is empty")
+        if secrets.setdefault(secret, name) != name:
+            raise ConfigError(
+                f"keys.{name}.secret", f"expected a secret of its own; '{secrets[secret]}' has it too"
+            )
+
+
+def _check_time(at: str, limits: TurnConfig) -> None:
+    if limits.tool_timeout is None and limits.lifetime is None:
+        raise ConfigError(at, "tool_timeout and lifetime can't both be null: a stuck tool would never end")
+
+
+def _check_tools(at: str, labels: list[str], config: Config) -> None:
+    for label in labels:
+        if label not in config.tools:
+            raise ConfigError(at, f"unknown tool server '{label}'; {suggest(label, config.tools)}")
+
+
+def _check_profile(at: str, override: dict[str, Any]) -> None:
+    kinds: dict[str, Any] = {field.name: field.type for field in fields(Profile)}
+    for key, value in override.items():
+        if key not in kinds:
+            raise ConfigError(f"{at}.{key}", f"unknown key; {suggest(key, kinds)}")
+        try:
+            override[key] = TypeAdapter(kinds[key]).validate_python(value)
+        except ValidationError as error:
+            raise explain(error, at=f"{at}.{key}") from None

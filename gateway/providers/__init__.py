@@ -1,0 +1,1 @@
+"""Reaching models: names, credentials, HTTP, retries and fallback."""

@@ -1,0 +1,117 @@
+"""One HTTP try of one step, under its deadlines."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from math import inf
+
+import httpx
+
+from gateway.config.schema import TurnConfig
+from gateway.providers.catalog import Route
+from gateway.providers.pool import NETWORK_ERRORS
+from translators.errors import ProviderFailure, Warnings
+from translators.step import Step
+from translators.wires.reader import Reader
+
+_LINGER = 0.25  # seconds to wait for the end of a finished stream, so that its connection can be reused
+_REQUEST_IDS = (b"request-id", b"x-request-id", b"x-amzn-requestid")
+
+
+@dataclass(slots=True)
+class Attempt:
+    """What is recorded of a try."""
+
+    step: int
+    target: str
+    started: float
+    seconds: float = 0.0
+    status: int | None = None
+    request_id: str | None = None
+    result: str = "cancelled"  # "ok", or the reason that it failed
+    first_output: float | None = None
+
+
+class _Watchdog:
+    """All of an attempt's deadlines on one timer, which progress does not have to touch."""
+
+    def __init__(self, scope: asyncio.Timeout, limits: TurnConfig, step: Step, impatient: bool) -> None:
+        self.loop = asyncio.get_running_loop()
+        self.progress = self.started = self.loop.time()  # inf while it is the client that keeps us waiting
+        self.expired: ProviderFailure | None = None
+        self._scope = scope
+        self._whole = limits.request_timeout or inf
+        self._idle = (step.prompt.stream and limits.idle_timeout) or inf
+        self.first = (step.prompt.stream and impatient and limits.first_output_timeout) or inf
+        self.timer = self.loop.call_later(min(self._whole, self._idle, self.first, 3600), self._check)
+
+    def _check(self) -> None:
+        now = self.loop.time()
+        due, reason, message = min(
+            (self.started + self._whole, "timeout", f"no whole reply in {self._whole:g} s"),
+            (self.started + self.first, "timeout", f"no output in {self.first:g} s"),
+            (min(self.progress, now) + self._idle, "stalled", f"its stream was silent for {self._idle:g} s"),
+        )
+        if due > now:
+            self.timer = self.loop.call_later(min(max(due - now, 0.001), 3600), self._check)
+        elif not self._scope.expired():
+            self.expired = ProviderFailure(reason, message)
+            self._scope.reschedule(now)
+
+
+async def run_attempt(
+    route: Route,
+    step: Step,
+    record: Attempt,
+    limits: TurnConfig,
+    warnings: Warnings,
+    forward: Callable[[], Awaitable[None]] | None,
+    impatient: bool,
+) -> None:
+    """Fill `step`, or raise. `forward` is awaited whenever it has new events and more are to come."""
+    outgoing = route.wire.encode(step.prompt)
+    response: httpx.Response | None = None
+    reader: Reader | None = None
+    try:
+        async with asyncio.timeout(None) as scope:
+            dog = _Watchdog(scope, limits, step, impatient)
+            try:
+                response = await route.provider.send(outgoing)
+                reader = Reader(route.wire, step, _note_headers(response, record), warnings)
+                if response.status_code != 200:
+                    raise await route.provider.refusal(response)
+                compressed = "content-encoding" in response.headers
+                async for chunk in response.aiter_bytes() if compressed else response.stream:  # type: ignore[union-attr]
+                    if not reader.feed(chunk):
+                        continue
+                    dog.progress = dog.loop.time()
+                    if record.first_output is None and (step.events or step.items):
+                        record.first_output, dog.first = dog.progress, inf
+                    if reader.decoder.done:
+                        scope.reschedule(scope.when() or dog.progress + _LINGER)
+                    elif forward and step.events:
+                        dog.progress = inf
+                        await forward()
+                        dog.progress = dog.loop.time()
+            finally:
+                dog.timer.cancel()
+                if response is not None:
+                    await response.aclose()
+    except NETWORK_ERRORS:  # TimeoutError is one. Whether the reply was whole is for the reader to say.
+        if dog.expired and not (reader and reader.decoder.finished):
+            raise dog.expired from None
+    if reader is None:
+        raise ProviderFailure("connection", "it could not be reached")
+    reader.close()
+
+
+def _note_headers(response: httpx.Response, record: Attempt) -> str:
+    record.status = response.status_code
+    content_type = ""
+    for name, value in response.headers.raw:
+        name = name.lower()
+        if name == b"content-type":
+            content_type = value.decode("latin-1").lower()
+        elif name in _REQUEST_IDS:
+            record.request_id = value.decode("latin-1")[:200]
+    return content_type

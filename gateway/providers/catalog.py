@@ -1,0 +1,89 @@
+"""Resolve a model's name: an alias, then `provider/model`, then a vendor's own name."""
+
+import re
+from dataclasses import dataclass
+from functools import lru_cache
+
+from gateway.config.load import Setup
+from gateway.config.schema import TurnConfig
+from gateway.providers.pool import Pool
+from gateway.providers.provider import Provider
+from translators.errors import Failure
+from translators.profiles import Target, profile_for
+from translators.wires.registry import WIRES
+from translators.wires.wire import Wire
+
+_MODEL_NAME = re.compile(r"(?!.*\.\.)\w[\w .:/@+=~-]{0,255}", re.ASCII)
+
+
+@dataclass(frozen=True, slots=True)
+class Route:
+    name: str  # provider/model
+    provider: Provider
+    target: Target
+    wire: Wire
+
+
+@dataclass(frozen=True, slots=True)
+class Model:
+    """What a name that a client sent stands for."""
+
+    name: str
+    routes: tuple[Route, ...]
+    limits: TurnConfig
+    tools: tuple[str, ...] = ()
+    alias: bool = False
+    configured: bool = False  # its name is in the config
+
+
+class Catalog:
+    def __init__(self, setup: Setup, pool: Pool) -> None:
+        self.config = setup.config
+        self.providers = {name: Provider(endpoint, pool) for name, endpoint in setup.endpoints.items()}
+        self.targets = {target for alias in self.config.models.values() for target in alias.targets}
+        self.resolve = lru_cache(1024)(self._resolve)
+
+    def _resolve(self, name: str, surface: str) -> Model:
+        if alias := self.config.models.get(name):
+            routes = tuple(self.route(target, surface) for target in alias.targets)
+            return Model(
+                name, routes, self.config.limits(name), tuple(alias.tools), alias=True, configured=True
+            )
+        if _MODEL_NAME.fullmatch(name) and (full := self._full_name(name)):
+            return Model(
+                name, (self.route(full, surface),), self.config.turn, configured=full in self.targets
+            )
+        shown = name[:100]
+        provider = next(iter(self.providers), "PROVIDER")
+        message = (
+            f"The model '{shown}' is not served here. Ask for one as provider/model, or add an alias to "
+            f'turngate.yaml: models: {{"{shown}": {{targets: [{provider}/MODEL]}}}}'
+        )
+        raise Failure(404, "model_not_found", message, "model")
+
+    def _full_name(self, name: str) -> str | None:
+        provider, _, model = name.partition("/")
+        if model and provider in self.providers:
+            return name
+        # The vendor itself comes before a cloud that resells it.
+        for provider in sorted(self.providers, key=lambda each: bool(self.providers[each].project)):
+            if re.search(self.providers[provider].endpoint.facts.get("models", "^$"), name) and not model:
+                return f"{provider}/{name}"
+        return None
+
+    def route(self, name: str, surface: str = "") -> Route:
+        provider_name, _, model = name.partition("/")
+        provider = self.providers[provider_name]
+        endpoint = provider.endpoint
+        profile = profile_for(
+            model,
+            endpoint.wire,
+            provider=provider_name,
+            preset=endpoint.preset,
+            fixed_wire=endpoint.config.wire is not None,
+            surface=surface,
+            overrides=self.config.profiles,
+        )
+        return Route(
+            name, provider, Target(provider_name, model, profile, provider.project), WIRES[profile.wire]
+        )

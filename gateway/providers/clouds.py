@@ -1,0 +1,79 @@
+"""Credentials that expire or sign. Their libraries block, so they run in threads."""
+
+import asyncio
+import logging
+import threading
+from typing import Any
+
+from gateway.config.providers import Endpoint
+from translators.errors import ProviderFailure
+
+log = logging.getLogger("turngate")
+
+
+class CloudCredentials:
+    """Found on first use, so discovery runs only for a provider that is configured and called."""
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        self._endpoint = endpoint
+        self._lock = threading.Lock()
+        self._found: Any = None
+
+    async def headers(self, method: str, url: str, body: bytes | None) -> dict[str, str]:
+        try:
+            return self._at_hand() or await asyncio.to_thread(self._blocking, method, url, body)
+        except Exception as error:
+            # The library's words can name files and accounts, so only the log gets them.
+            log.error("provider %s: no credentials: %s", self._endpoint.name, error)
+            message = (
+                f"its cloud credentials could not be had ({type(error).__name__}); see the gateway's log"
+            )
+            raise ProviderFailure("auth", message, 502) from None
+
+    def _at_hand(self) -> dict[str, str] | None:
+        return None
+
+    def _blocking(self, method: str, url: str, body: bytes | None) -> dict[str, str]:
+        raise NotImplementedError
+
+
+class Google(CloudCredentials):
+    def _at_hand(self) -> dict[str, str] | None:
+        return {"authorization": f"Bearer {self._found.token}"} if self._found and self._found.valid else None
+
+    def _blocking(self, method: str, url: str, body: bytes | None) -> dict[str, str]:
+        import google.auth
+        from google.auth.transport.requests import Request
+        from google.oauth2.service_account import Credentials
+
+        scopes = ["https://www.googleapis.com/auth/cloud-platform"]
+        with self._lock:
+            if self._found is None and (file := self._endpoint.config.credentials_file):
+                self._found = Credentials.from_service_account_file(file, scopes=scopes)  # type: ignore[no-untyped-call]
+            elif self._found is None:
+                self._found = google.auth.default(scopes)[0]
+            if not self._found.valid:
+                self._found.refresh(Request())
+            return {"authorization": f"Bearer {self._found.token}"}
+
+
+class Aws(CloudCredentials):
+    def _blocking(self, method: str, url: str, body: bytes | None) -> dict[str, str]:
+        from botocore.auth import SigV4Auth
+        from botocore.awsrequest import AWSRequest
+        from botocore.credentials import Credentials
+        from botocore.exceptions import NoCredentialsError
+        from botocore.session import Session
+
+        config = self._endpoint.config
+        with self._lock:
+            if self._found is None and config.aws_access_key_id:
+                given = (config.aws_access_key_id, config.aws_secret_access_key, config.aws_session_token)
+                self._found = Credentials(*(secret and secret.get_secret_value() for secret in given))
+            elif self._found is None:
+                self._found = Session().get_credentials()
+        if self._found is None:
+            raise NoCredentialsError
+        request = AWSRequest(method, url, {"content-type": "application/json"}, body)
+        SigV4Auth(self._found.get_frozen_credentials(), "bedrock", self._endpoint.region).add_auth(request)
+        return {name.lower(): value for name, value in request.headers.items()}

@@ -1,0 +1,34 @@
+"""Get embeddings from one target."""
+
+from typing import Any
+
+from gateway.providers.catalog import Route
+from translators.errors import ProviderFailure, Unsupported, Warnings
+from translators.events import Usage
+from translators.settings import fit_extra
+from translators.surfaces.embeddings import Embeddings
+from translators.wires.wire import Embed
+
+
+async def embed_at(
+    route: Route, ask: Embeddings, timeout: float | None, warnings: Warnings
+) -> tuple[list[Any], Usage]:
+    """Every vector of a reply comes from one model, however many batches it takes."""
+    if route.wire.embed is None:
+        raise Unsupported(
+            "model", f"{route.name} makes no embeddings: the {route.target.profile.wire} wire has none."
+        )
+    extra, batch = fit_extra(ask.extra, route.target, warnings), route.wire.embed_batch
+    vectors: list[Any] = []
+    usage = Usage()
+    for start in range(0, len(ask.inputs), batch):
+        inputs = ask.inputs[start : start + batch]
+        lookup = route.wire.embed(route.target, Embed(inputs, ask.dimensions, extra))
+        found, tokens = await route.provider.look_up(lookup, timeout)
+        if len(found) != len(inputs) or not all(isinstance(vector, list) for vector in found):
+            raise route.provider.blame(
+                ProviderFailure("not_the_wire", "it did not give one vector for each input")
+            )
+        vectors += found
+        usage.add(Usage(tokens or sum(len(each) // 4 + 1 for each in inputs), estimated=not tokens))
+    return vectors, usage

@@ -1,0 +1,42 @@
+"""The models that providers say they have, cached."""
+
+import asyncio
+import logging
+
+from gateway.providers.catalog import Catalog
+from translators.errors import Failure
+
+log = logging.getLogger("turngate")
+_FRESH = 300  # seconds that a list is kept
+_AFTER_FAILURE = 30
+_TIMEOUT = 3
+
+
+class Listing:
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog = catalog
+        self._lists: dict[str, dict[str, int | None]] = {}
+        self._due: dict[str, float] = {}
+        self._lock = asyncio.Lock()
+
+    async def models(self) -> dict[str, int | None]:
+        """Context windows by provider/model. A provider that is down keeps its last list."""
+        async with self._lock:
+            now = asyncio.get_running_loop().time()
+            await asyncio.gather(
+                *(self._refresh(n, now) for n in self._catalog.providers if self._due.get(n, 0) <= now)
+            )
+        return {
+            f"{name}/{model}": size for name, models in self._lists.items() for model, size in models.items()
+        }
+
+    async def _refresh(self, name: str, now: float) -> None:
+        route = self._catalog.route(f"{name}/-")
+        if not route.wire.list_models or route.target.project or route.provider.endpoint.preset == "demo":
+            return
+        try:
+            self._lists[name] = await route.provider.look_up(route.wire.list_models(route.target), _TIMEOUT)
+            self._due[name] = now + _FRESH
+        except Failure as failure:
+            log.warning("no list of models: %s", failure.message)
+            self._due[name] = now + _AFTER_FAILURE

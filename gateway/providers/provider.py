@@ -1,0 +1,126 @@
+"""One configured host: how a request is addressed and signed, and how its refusals are read."""
+
+import asyncio
+import time
+from email.utils import parsedate_to_datetime
+from functools import cached_property
+from hashlib import sha256
+from typing import Any
+
+import httpx
+import orjson
+
+from gateway.config.providers import Endpoint
+from gateway.providers import clouds
+from gateway.providers.pool import NETWORK_ERRORS, Pool, build_request, read_up_to
+from translators.errors import Failure, ProviderFailure, provider_error
+from translators.wires.reader import MAX_BODY, MISSHAPEN
+from translators.wires.registry import WIRES
+from translators.wires.wire import Lookup, Outgoing
+
+_ALWAYS = {"content-type": "application/json", "accept-encoding": "identity", "user-agent": "turngate"}
+
+
+class Provider:
+    def __init__(self, endpoint: Endpoint, pool: Pool) -> None:
+        self.name = endpoint.name
+        self.endpoint = endpoint
+        self._pool = pool
+        config = endpoint.config
+        key = config.api_key.get_secret_value() if config.api_key else ""
+        extra = {name.lower(): value.get_secret_value() for name, value in config.headers.items()}
+        self._secrets = [secret for secret in (key, *extra.values()) if len(secret) >= 8]
+
+        # Nothing of the client's request is ever among these.
+        self._headers = {**_ALWAYS}
+        if key not in ("", "none"):
+            name, shape = endpoint.facts.get("key_header") or WIRES[endpoint.wire].key_header
+            self._headers[name] = shape.format(key)
+        self._headers |= extra
+        cloud = {"vertex": clouds.Google, "bedrock": clouds.Aws}.get(endpoint.preset)
+        self._cloud = cloud(endpoint) if cloud and config.api_key is None else None
+        self.project = f"projects/{config.project}/locations/{endpoint.region}" if config.project else ""
+        self.account = sha256(repr((endpoint.base_url, self._headers)).encode()).hexdigest()[:16]
+
+    @cached_property
+    def _transport(self) -> httpx.AsyncBaseTransport:
+        return self._pool.transport(self.endpoint.base_url, direct=self.endpoint.preset == "demo")
+
+    async def send(self, outgoing: Outgoing) -> httpx.Response:
+        """Returns at the headers. The caller closes the response."""
+        url, body = self.endpoint.base_url + outgoing.path, encode_body(outgoing)
+        headers = outgoing.headers | self._headers
+        if self._cloud:
+            headers |= await self._cloud.headers("GET" if body is None else "POST", url, body)
+        try:
+            return await self._transport.handle_async_request(build_request(url, headers, body))
+        except NETWORK_ERRORS as error:
+            cause = type(error.__cause__ or error).__name__
+            raise ProviderFailure("connection", f"it could not be reached ({cause})") from None
+
+    async def refusal(self, response: httpx.Response) -> ProviderFailure:
+        status, headers = response.status_code, response.headers
+        if status < 400:
+            return ProviderFailure("not_the_wire", f"it answered {status}. Check its base_url.")
+        try:
+            body = orjson.loads(await read_up_to(response, 65536))
+        except (ValueError, *NETWORK_ERRORS):
+            body = f"it answered {status}, with no error that could be read"
+        failure = provider_error(body, min(status, 599))
+        failure.retry_after = _retry_after(headers, body)
+        if headers.get("x-should-retry") == "false":
+            failure.transient = False
+        return failure
+
+    def blame(self, failure: ProviderFailure) -> ProviderFailure:
+        """Name the provider in the message, and take out any secret that it echoed."""
+        for secret in self._secrets:
+            for piece in (secret, secret.rpartition(" ")[2]):
+                failure.message = failure.message.replace(piece, "***")
+        failure.message = f"Provider '{self.name}': {failure.message}"
+        return failure
+
+    async def look_up(self, lookup: Lookup, timeout: float | None) -> Any:
+        try:
+            async with asyncio.timeout(timeout):
+                response = await self.send(lookup.request)
+                try:
+                    if response.status_code != 200:
+                        raise await self.refusal(response)
+                    return lookup.read(orjson.loads(await read_up_to(response, MAX_BODY)))
+                finally:
+                    await response.aclose()
+        except ProviderFailure as failure:
+            raise self.blame(failure) from None
+        except TimeoutError:
+            raise self.blame(ProviderFailure("timeout", f"no reply in {timeout:g} s")) from None
+        except NETWORK_ERRORS:
+            raise self.blame(ProviderFailure("cut", "the reply was cut short")) from None
+        except MISSHAPEN:
+            raise self.blame(
+                ProviderFailure("not_the_wire", "its reply is not the wire's. Check its base_url.")
+            ) from None
+
+
+def encode_body(outgoing: Outgoing) -> bytes | None:
+    try:
+        return None if outgoing.body is None else orjson.dumps(outgoing.body)
+    except orjson.JSONEncodeError:
+        raise Failure(400, "invalid_value", "The arguments of a tool call are nested too deeply.") from None
+
+
+def _retry_after(headers: httpx.Headers, body: Any) -> float | None:
+    try:
+        if "retry-after-ms" in headers:
+            seconds = float(headers["retry-after-ms"]) / 1000
+        elif "retry-after" not in headers:  # Google puts it in the body
+            seconds = next(
+                float(d["retryDelay"].rstrip("s")) for d in body["error"]["details"] if "retryDelay" in d
+            )
+        elif headers["retry-after"][:1].isalpha():
+            seconds = parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time()
+        else:
+            seconds = float(headers["retry-after"])
+    except (*MISSHAPEN, StopIteration):
+        return None
+    return max(0.0, min(seconds, 86400 * 31))

@@ -1,0 +1,51 @@
+"""Seal transcript items into `encrypted_content`, which only the key that received them can use.
+
+A blob is "tg1." and the base64 of: salt (16 bytes), nonce (12), AES-256-GCM ciphertext of packed items.
+"""
+
+import hmac
+import os
+from base64 import urlsafe_b64decode, urlsafe_b64encode
+from typing import TYPE_CHECKING
+
+import orjson
+
+from translators.items import Item
+from translators.packing import pack, unpack
+
+if TYPE_CHECKING:
+    from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
+_MARK = "tg1."
+
+
+class KeyedSeal:
+    def __init__(self, secrets: list[str], key_name: str | None) -> None:
+        """The first secret seals, and any opens."""
+        self._secrets = secrets
+        self._owner = orjson.dumps(key_name)
+
+    def close(self, items: list[Item]) -> str:
+        salt, nonce = os.urandom(16), os.urandom(12)
+        sealed = _cipher(self._secrets[0], salt).encrypt(nonce, orjson.dumps(pack(items)), self._owner)
+        return _MARK + urlsafe_b64encode(salt + nonce + sealed).decode()
+
+    def open(self, blob: str) -> list[Item] | None:
+        from cryptography.exceptions import InvalidTag
+
+        for secret in self._secrets if blob.startswith(_MARK) else ():
+            try:
+                raw = urlsafe_b64decode(blob.removeprefix(_MARK))
+                return unpack(
+                    orjson.loads(_cipher(secret, raw[:16]).decrypt(raw[16:28], raw[28:], self._owner))
+                )
+            except (InvalidTag, ValueError):
+                continue
+        return None
+
+
+def _cipher(secret: str, salt: bytes) -> "AESGCM":
+    """A key for each blob, so that no number of blobs wears the secret out."""
+    from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
+    return AESGCM(hmac.digest(secret.encode(), salt, "sha256"))

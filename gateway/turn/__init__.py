@@ -1,0 +1,1 @@
+"""The one loop, its limits and its ending."""

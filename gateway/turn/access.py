@@ -1,0 +1,46 @@
+"""What a caller may use."""
+
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+from gateway.config.schema import KeyConfig
+from gateway.providers.catalog import Model
+from translators.errors import Failure
+
+
+@dataclass(frozen=True, slots=True)
+class Access:
+    """A key and its grants. On a gateway without keys there is one, with no name, that may use anything."""
+
+    name: str | None = None
+    grants: KeyConfig | None = None
+
+    def allows_model(self, *names: str) -> bool:
+        return self.grants is None or self.grants.models is None or _any_match(names, self.grants.models)
+
+    def allows_server(self, label: str) -> bool:
+        return self.grants is None or self.grants.tools is None or _any_match((label,), self.grants.tools)
+
+    def check_model(self, model: Model, param: str = "model") -> None:
+        """An alias brings its targets with it. Any other name is also known by its provider/model."""
+        if not self.allows_model(model.name, *(() if model.alias else (model.routes[0].name,))):
+            raise Failure(403, "model_not_allowed", f"This key may not use the model '{model.name}'.", param)
+
+    def check_server(self, label: str) -> None:
+        if not self.allows_server(label):
+            raise Failure(
+                403, "tool_not_allowed", f"This key may not use the tool server '{label[:100]}'.", "tools"
+            )
+
+    def check_stored(self, ids: list[str]) -> None:
+        """Keys share the provider's account, so one must not reach what another stored there."""
+        for stored in ids:
+            if self.grants and (".." in stored or not _any_match((stored,), self.grants.stored_ids)):
+                message = (
+                    f"This key has no grant for '{stored[:100]}'. The operator can add it to stored_ids."
+                )
+                raise Failure(403, "stored_id_not_allowed", message)
+
+
+def _any_match(names: tuple[str, ...], patterns: list[str]) -> bool:
+    return any(name in patterns or any(fnmatchcase(name, pattern) for pattern in patterns) for name in names)

@@ -1,0 +1,58 @@
+"""What all the turns of a process share."""
+
+from dataclasses import dataclass
+
+from gateway.config.load import Setup
+from gateway.config.mistakes import ConfigError
+from gateway.config.schema import Config
+from gateway.providers.caller import Upstream
+from gateway.providers.catalog import Catalog
+from gateway.providers.fetch import Fetcher
+from gateway.providers.listing import Listing
+from gateway.providers.pool import Pool
+from gateway.telemetry.metrics import Metrics
+from gateway.tools.base import ToolLoadError
+from gateway.tools.servers import ToolServers
+from gateway.turn.hook import Hook
+
+
+@dataclass(slots=True)
+class Services:
+    config: Config
+    pool: Pool
+    catalog: Catalog
+    listing: Listing
+    upstream: Upstream
+    tools: ToolServers
+    hooks: dict[str, Hook]
+    metrics: Metrics
+
+    @classmethod
+    def build(cls, setup: Setup) -> "Services":
+        """Loads the operator's Python, and connects to nothing."""
+        config, metrics = setup.config, Metrics()
+        pool = Pool(config.ca_bundle)
+        try:
+            if config.ca_bundle:
+                pool.ssl_context()
+        except OSError:
+            raise ConfigError("ca_bundle", "expected certificates in PEM format") from None
+        try:
+            tools = ToolServers(config.tools, config.folder, pool.ssl_context)
+        except ToolLoadError as error:
+            raise ConfigError(f"tools.{error.label}.python", error.message) from None
+        named = {"turn": config.turn} | {
+            f"models.{name}.turn": each.turn for name, each in config.models.items()
+        }
+        hooks = {
+            limits.before_step: Hook(config.folder, limits.before_step, f"{at}.before_step")
+            for at, limits in named.items()
+            if limits.before_step
+        }
+        upstream = Upstream(config.retry, Fetcher(config.fetch, pool), metrics)
+        catalog = Catalog(setup, pool)
+        return cls(config, pool, catalog, Listing(catalog), upstream, tools, hooks, metrics)
+
+    async def aclose(self) -> None:
+        await self.tools.aclose()
+        await self.pool.aclose()

@@ -1,0 +1,47 @@
+import os
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+
+from gateway.simulator import Simulator
+from tests.harness import in_thread, providers
+
+for _name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+    del os.environ[_name]
+
+
+@pytest.fixture(scope="session")
+def simulator():
+    sim = Simulator()
+    with sim.running() as sim.origin:
+        yield sim
+
+
+@pytest.fixture
+def sim(simulator):
+    """The simulator, with no scripts and nothing seen. Its address is `sim.origin`."""
+    simulator.reset()
+    return simulator
+
+
+@pytest.fixture
+def serve(sim, tmp_path):
+    """Start a gateway with these config sections, and by default a simulated provider for each wire."""
+    with ExitStack() as stack:
+
+        def start(**config):
+            config = {"providers": providers(sim.origin), "retry": {"backoff": 0}, **config}
+            return stack.enter_context(in_thread(config, tmp_path))
+
+        yield start
+
+
+@pytest.fixture(scope="session")
+def corpus():
+    """The folder that holds `recordings/` and `specs/`."""
+    if not os.environ.get("TURNGATE_CORPUS"):
+        pytest.skip(
+            "TURNGATE_CORPUS is unset; the recordings and OpenAI's schema are not part of the project"
+        )
+    return Path(os.environ["TURNGATE_CORPUS"])

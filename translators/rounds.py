@@ -1,0 +1,91 @@
+"""Tool rounds as units: finding them in a transcript, sizing them, and applying its reclaims."""
+
+from dataclasses import dataclass, field, replace
+
+from orjson import dumps
+
+from translators.items import Call, Item, Media, Message, Reasoning, Reclaim, Request, Result, Text, text_of
+
+SHORT = 600  # characters that are left of a shortened result
+_MEDIA_SIZE = 4000  # what an image costs has little to do with its bytes
+
+
+@dataclass(slots=True)
+class Round:
+    """One step that made calls, and their results, as positions in the transcript."""
+
+    members: list[int] = field(default_factory=list)
+    calls: list[Call] = field(default_factory=list)
+    results: list[Result] = field(default_factory=list)
+
+
+def find_rounds(items: list[Item]) -> list[Round]:
+    rounds: list[Round] = []
+    owners: dict[str, Round] = {}
+    current = Round()
+    for index, item in enumerate(items):
+        if isinstance(item, Result) and item.call_id in owners:
+            owners[item.call_id].members.append(index)
+            owners[item.call_id].results.append(item)
+        if isinstance(item, Result | Reclaim) or (isinstance(item, Message) and item.role != "assistant"):
+            current = Round()
+            continue
+        current.members.append(index)
+        if isinstance(item, Call):
+            if not current.calls:
+                rounds.append(current)
+            current.calls.append(item)
+            owners[item.id] = current
+    return rounds
+
+
+def reclaimed(items: list[Item]) -> list[Item]:
+    """The transcript as the model is to see it. The full one stays as it was, for the store."""
+    if Reclaim not in map(type, items):
+        return items
+    shortened: dict[str, int] = {}  # each id, and the position of the reclaim that named it
+    dropped: dict[str, int] = {}
+    for index, item in enumerate(items):
+        if isinstance(item, Reclaim):
+            shortened |= dict.fromkeys(item.shortened, index)
+            dropped |= dict.fromkeys(item.dropped, index)
+    gone = {
+        i
+        for each in find_rounds(items)
+        if each.members[0] < dropped.get(each.calls[0].id, 0)
+        for i in each.members
+    }
+    return [
+        shorten(item) if isinstance(item, Result) and index < shortened.get(item.call_id, 0) else item
+        for index, item in enumerate(items)
+        if index not in gone and not isinstance(item, Reclaim)
+    ]
+
+
+def shorten(result: Result) -> Result:
+    files = sum(isinstance(part, Media) for part in result.parts)
+    text = head_and_tail(text_of(result.parts), SHORT) + (
+        f"\n[{files} file(s) cut to save room]" if files else ""
+    )
+    return replace(result, parts=[Text(text)])
+
+
+def head_and_tail(text: str, limit: int) -> str:
+    if len(text) <= limit:
+        return text
+    half = (limit - 50) // 2
+    return f"{text[:half]}\n[... {len(text) - 2 * half} characters truncated ...]\n{text[-half:]}"
+
+
+def size(item: Item) -> int:
+    """Roughly how many characters of prompt an item takes."""
+    if isinstance(item, Message | Result):
+        return 16 + sum([len(part.text) if isinstance(part, Text) else _MEDIA_SIZE for part in item.parts])
+    if isinstance(item, Call):
+        return 32 + len(item.name) + len(item.arguments)
+    return len(item.text) if isinstance(item, Reasoning) else 0
+
+
+def request_size(request: Request) -> int:
+    tools = [(tool.name, tool.description, tool.schema) for tool in request.tools if not tool.deferred]
+    return sum(map(size, reclaimed(request.items))) + (len(dumps(tools)) if tools else 0)
