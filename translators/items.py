@@ -107,7 +107,16 @@ class Reclaim:
     dropped: list[str]
 
 
-Item = Message | Reasoning | Call | Result | Native | Reclaim
+@dataclass(slots=True)
+class Anchor:
+    """A provider's `account` keeps the transcript so far, whose hash is `digest`, under this `id`."""
+
+    id: str
+    account: str
+    digest: str
+
+
+Item = Message | Reasoning | Call | Result | Native | Reclaim | Anchor
 
 
 @dataclass(slots=True)
@@ -156,6 +165,8 @@ class Request:
     hosted_tools: list[Json] = field(default_factory=list)  # other tools that OpenAI runs itself
     params: Json = field(default_factory=dict)  # sampling and the like, by their Chat names
     extra: Json = field(default_factory=dict)  # fields that we don't know
+    keep: bool = False  # the provider is to store the reply, so that a later step can chain to it
+    previous: str = ""  # its id for the last reply; only what follows that need be sent
 
 
 EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")

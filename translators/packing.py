@@ -27,6 +27,7 @@ _KINDS: dict[str, type] = {
     "result": Result,
     "native": Native,
     "reclaim": Reclaim,
+    "anchor": Anchor,
     "text": Text,
     "media": Media,
     "origin": Origin,

@@ -41,6 +41,8 @@ class Prompt:
     params: Json
     extra: Json
     prefix: Prefix
+    keep: bool = False
+    previous: str = ""
 
     def origin(self) -> Origin:
         """The origin of whatever the model signs in reply."""
@@ -88,7 +90,8 @@ def prepare(
     place_markers(toolset.tools, system, runs, request.params.get("cache_control"), target, warnings)
     params = fit_params(request.params, reasoning, target, warnings)
     extra = fit_extra(request.extra, target, warnings)
-    return Prompt(target, stream, system, runs, toolset, max_tokens, effort, budget, params, extra, prefix)
+    settings = (max_tokens, effort, budget, params, extra)
+    return Prompt(target, stream, system, runs, toolset, *settings, prefix, request.keep, request.previous)
 
 
 def _frame(runs: list[Run], target: Target, warnings: Warnings) -> None:

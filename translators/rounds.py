@@ -4,9 +4,22 @@ from dataclasses import dataclass, field, replace
 
 from orjson import dumps
 
-from translators.items import Call, Item, Media, Message, Reasoning, Reclaim, Request, Result, Text, text_of
+from translators.items import (
+    Anchor,
+    Call,
+    Item,
+    Media,
+    Message,
+    Reasoning,
+    Reclaim,
+    Request,
+    Result,
+    Text,
+    text_of,
+)
 
 SHORT = 600  # characters that are left of a shortened result
+_NOTES = frozenset((Reclaim, Anchor))  # items that are about the transcript, not in it
 _MEDIA_SIZE = 4000  # what an image costs has little to do with its bytes
 
 
@@ -41,7 +54,7 @@ def find_rounds(items: list[Item]) -> list[Round]:
 
 def reclaimed(items: list[Item]) -> list[Item]:
     """The transcript as the model is to see it. The full one stays as it was, for the store."""
-    if Reclaim not in map(type, items):
+    if _NOTES.isdisjoint(map(type, items)):
         return items
     shortened: dict[str, int] = {}  # each id, and the position of the reclaim that named it
     dropped: dict[str, int] = {}
@@ -58,7 +71,7 @@ def reclaimed(items: list[Item]) -> list[Item]:
     return [
         shorten(item) if isinstance(item, Result) and index < shortened.get(item.call_id, 0) else item
         for index, item in enumerate(items)
-        if index not in gone and not isinstance(item, Reclaim)
+        if index not in gone and type(item) not in _NOTES
     ]
 
 

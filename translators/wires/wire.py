@@ -67,6 +67,7 @@ class Wire:
     key_header: tuple[str, str] = ("authorization", "Bearer {}")
     stream_type: str = "text/event-stream"
     splitter: Callable[[], Splitter] = EventSplitter
+    chains: bool = False  # it can store a reply, and be sent only what follows
     versioned_base: bool = False  # its base URL ends with /v1 or the like
     list_models: Callable[[Target], Lookup] | None = None  # reads {model: context window or None}
     count_tokens: Callable[[Prompt], Lookup] | None = None  # reads an int

@@ -7,6 +7,7 @@ from translators.wires.wire import Wire
 WIRE = Wire(
     request.encode,
     reply.ResponsesDecoder,
+    chains=True,
     versioned_base=True,
     list_models=lookups.list_models,
     count_tokens=request.count_tokens,

@@ -19,7 +19,9 @@ _MIN_OUTPUT = 16
 
 def encode(prompt: Prompt) -> Outgoing:
     profile, toolset = prompt.target.profile, prompt.toolset
-    body: Json = {**prompt.extra, "model": prompt.target.model, "store": False}
+    body: Json = {**prompt.extra, "model": prompt.target.model, "store": prompt.keep}
+    if prompt.previous:
+        body["previous_response_id"] = prompt.previous
     if prompt.stream:
         body["stream"] = True
     include = [] if profile.thinking == "none" else ["reasoning.encrypted_content"]
@@ -84,6 +86,8 @@ def _input(prompt: Prompt, custom: set[str]) -> list[Json]:
     items: list[Json] = []
     custom_calls: set[str] = set()
     for run in prompt.runs:
+        if prompt.previous and run is prompt.runs[-1]:
+            items.clear()  # the provider has all that
         calls: list[Json] = []  # some servers want nothing between a call and its output
         loaded: list[Json] = []
         for item in run.items:
