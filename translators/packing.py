@@ -7,6 +7,7 @@ from dataclasses import fields
 from typing import Any, Protocol
 
 from translators.items import (
+    Anchor,
     Call,
     Item,
     Json,
