@@ -8,6 +8,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from gateway.api.routes import Api
 from gateway.config.load import Setup
+from gateway.turn.housekeeping import housekeeping
 from gateway.turn.services import Services
 
 
@@ -33,5 +34,6 @@ class App:
                 origin = await stack.enter_async_context(Simulator(record=False).serving())
                 self.services = Services.build(with_demo(self._setup, origin))
             stack.push_async_callback(self.services.aclose)
+            self.services.spawn(housekeeping(self.services))
             self._api = Api(self.services, self._exposed)
             yield

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 from translators.errors import Failure
-from translators.items import Call, Json, Media, Reasoning, Result, Tool
+from translators.items import Call, Item, Json, Media, Reasoning, Result, Tool
 
 
 @dataclass(slots=True)
@@ -85,6 +85,7 @@ class ToolCall:
     call: Call
     name: str  # as its server knows it
     step: int
+    approved_as: str = ""  # the id under which it was proposed
 
 
 @dataclass(slots=True)
@@ -101,6 +102,19 @@ class ToolsListed:
     tools: list[Json]  # as in `mcp_list_tools`
 
 
+@dataclass(slots=True)
+class ApprovalRequest:
+    call: Call
+    name: str
+
+
+@dataclass(slots=True)
+class Hidden:
+    """All that the turn has added since the last of these, for a client that must carry it itself."""
+
+    items: list[Item]
+
+
 Event = (
     TextDelta
     | RefusalDelta
@@ -115,6 +129,8 @@ Event = (
     | ToolCall
     | ToolOutput
     | ToolsListed
+    | ApprovalRequest
+    | Hidden
 )
 
 
@@ -174,3 +190,4 @@ class Ending:
     steps: int = 0
     attempts: int = 0
     warnings: list[str] = field(default_factory=list)
+    conversation: Json | None = None  # its id, and the id of the reply in it

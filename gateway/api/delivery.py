@@ -6,11 +6,8 @@ from math import inf
 
 from gateway.api.exchange import Exchange
 from gateway.turn.ending import Turn
-from gateway.turn.plan import Plan
-from gateway.turn.services import Services
 from translators.errors import Failure, Warnings
-from translators.events import Ending, Event
-from translators.surfaces.reply import Reply
+from translators.events import Ending
 
 STREAM = b"text/event-stream; charset=utf-8"
 STREAM_HEADERS = [(b"cache-control", b"no-cache"), (b"x-accel-buffering", b"no")]
@@ -28,28 +25,26 @@ def add_warnings(exchange: Exchange, warnings: Warnings) -> None:
 class Delivery:
     """A stream holds its headers until the first content or heartbeat, so that errors get real statuses."""
 
-    def __init__(self, exchange: Exchange, plan: Plan, services: Services, reply: Reply) -> None:
+    def __init__(self, exchange: Exchange, turn: Turn) -> None:
         self._exchange = exchange
-        self._reply = reply
-        self._limits = plan.limits
-        self._turn = Turn(plan, services, self)
+        self._turn = turn
+        self._reply = turn.reply
+        self._limits = turn.plan.limits
         self._clock = asyncio.get_running_loop().time
         self._last_write = self._clock()
         self._blocked_since = inf
 
-    def add(self, events: list[Event]) -> None:
-        self._reply.feed(events)
-
-    async def flush(self) -> None:
+    async def _flush(self) -> None:
         if self._reply.frames:
             self._blocked_since = self._last_write = self._clock()
             await self._write(more=True)
             self._blocked_since = inf
 
     async def run(self) -> None:
+        await self._turn.begin()
         watcher = asyncio.create_task(self._watch())
         try:
-            ending = await self._turn.play()
+            ending = await self._turn.play(self._flush)
         finally:
             watcher.cancel()
         try:

@@ -4,7 +4,7 @@ from gateway.api.delivery import add_warnings
 from gateway.api.endpoint import Visit
 from gateway.providers.embedding import embed_at
 from gateway.providers.retries import Tries
-from translators.errors import Failure, Warnings
+from translators.errors import Failure
 from translators.items import Json
 from translators.surfaces.embeddings import Embeddings
 
@@ -15,7 +15,7 @@ async def embed(visit: Visit) -> Json:
     visit.access.check_model(model)
     tries = Tries(model.routes, services.config.retry, services.metrics)
     while True:
-        warnings = Warnings(services.config.unsupported == "reject")
+        warnings = visit.warnings()
         try:
             vectors, usage = await embed_at(tries.route, ask, model.limits.request_timeout, warnings)
             break

@@ -64,6 +64,10 @@ class Exchange:
         except TimeoutError:
             raise Failure(408, "request_timeout", "The body stopped arriving.") from None
 
+    async def until_disconnect(self) -> None:
+        while (await self.receive())["type"] != "http.disconnect":
+            pass
+
     async def start(
         self, status: int, content_type: bytes, headers: Iterable[tuple[bytes, bytes]] = ()
     ) -> None:

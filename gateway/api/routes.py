@@ -7,7 +7,7 @@ from starlette.exceptions import HTTPException
 from starlette.routing import Route, Router
 from starlette.types import Receive, Scope, Send
 
-from gateway.api import catalog, embeddings, turns
+from gateway.api import catalog, conversations, embeddings, stored, turns
 from gateway.api.auth import Authenticator
 from gateway.api.endpoint import Endpoint, Handler, Visit
 from gateway.api.exchange import Exchange
@@ -25,6 +25,18 @@ KEYED: list[tuple[str, str, Handler]] = [
     ("GET", "/models", catalog.list_models),
     ("GET", "/models/{model:path}", catalog.get_model),
     ("GET", "/tools", catalog.list_tools),
+    ("GET", "/responses/{id}", stored.retrieve),
+    ("DELETE", "/responses/{id}", stored.delete),
+    ("POST", "/responses/{id}/cancel", stored.cancel),
+    ("GET", "/responses/{id}/input_items", stored.input_items),
+    ("POST", "/conversations", conversations.create),
+    ("GET", "/conversations/{id}", conversations.retrieve),
+    ("POST", "/conversations/{id}", conversations.update),
+    ("DELETE", "/conversations/{id}", conversations.delete),
+    ("GET", "/conversations/{id}/items", conversations.list_items),
+    ("POST", "/conversations/{id}/items", conversations.add_items),
+    ("GET", "/conversations/{id}/items/{item}", conversations.get_item),
+    ("DELETE", "/conversations/{id}/items/{item}", conversations.delete_item),
 ]
 
 

@@ -33,6 +33,11 @@ def parser() -> argparse.ArgumentParser:
         "request", help="a Chat Completions or Responses request as JSON; - reads standard input"
     )
     translate.add_argument("--model", help="default: the request's")
+
+    erase = command("erase", "Remove everything that is stored for a key, or for one of its end users.")
+    erase.add_argument("--key", required=True, help="the key's name; '' on a gateway without keys")
+    erase.add_argument("--user", help="only this end user")
+    erase.add_argument("--dry-run", action="store_true", help="count, and remove nothing")
     return root
 
 

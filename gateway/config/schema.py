@@ -47,6 +47,7 @@ Headers = dict[Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")], Secret]
 File = Annotated[Path, AfterValidator(_beside_config)]
 Names = Annotated[list[str], BeforeValidator(_as_list)]
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Days = Annotated[float, Field(gt=0, allow_inf_nan=False)] | None
 Count = Annotated[int, Field(gt=0)]
 WireName = Literal["anthropic", "gemini", "bedrock", "openai-chat", "openai-responses"]
 
@@ -196,6 +197,8 @@ class KeyConfig(Section):
     """The files, vector stores, prompts and bucket URLs at a provider that it may name; `*` is a wildcard."""
     user_header: str | None = None
     """The request header that names the end user."""
+    single_user: bool = False
+    """All its requests are one person's, so recall needs no end user."""
 
 
 class FetchConfig(Section):
@@ -205,6 +208,28 @@ class FetchConfig(Section):
     """All the files of one turn together."""
     timeout: Seconds = 20
     """For all the files of one step."""
+
+
+class RetentionConfig(Section):
+    responses: Days = 30
+    """Stored responses, and calls that wait for approval."""
+    recall: Days = 7
+    """Hidden tool rounds and signed reasoning."""
+    conversations: Days = None
+    """From a conversation's last turn."""
+    turns: Days = 14
+    """The record of each turn."""
+
+
+class TelemetryConfig(Section):
+    metrics_token: Secret | None = None
+    """A bearer token that `/metrics` then requires."""
+    otlp_endpoint: Address | None = None
+    """Where to send traces, as OTLP over HTTP. `OTEL_EXPORTER_OTLP_ENDPOINT` works too."""
+    log_turns: bool = True
+    """Write one JSON line for each turn to standard output."""
+    bodies: bool = False
+    """Keep requests and replies in turn records, for the console. Never with `store: false`."""
 
 
 class Config(Section):
@@ -222,6 +247,16 @@ class Config(Section):
     """Callers, by name. With none, the gateway is open and listens only on loopback."""
     store: SecretStr = SecretStr("sqlite:///turngate.db")
     """`sqlite:///PATH` or `postgresql://...`."""
+    retention: RetentionConfig = Field(default_factory=RetentionConfig)
+    """Days for which things are kept. `null` is until they are deleted."""
+    recall: bool = True
+    """Remember the tool rounds and reasoning that clients drop, and put them back."""
+    seal_keys: Annotated[list[Annotated[SecretStr, Field(min_length=16)]], BeforeValidator(_as_list)] = Field(
+        default_factory=list
+    )
+    """Secrets for `encrypted_content`: the first seals and all open. With none, one is made and stored."""
+    telemetry: TelemetryConfig = Field(default_factory=TelemetryConfig)
+    """Metrics, traces and logs."""
     profiles: dict[str, dict[str, Any]] = Field(default_factory=dict)
     """Overrides of what models accept, by a glob on `model` or `provider/model`."""
     unsupported: Literal["warn", "reject"] = "warn"

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Protocol
 
 from gateway.config.schema import RetryConfig, TurnConfig
+from gateway.providers import chaining
 from gateway.providers.attempt import Attempt, run_attempt
 from gateway.providers.catalog import Route
 from gateway.providers.fetch import Fetcher
@@ -25,7 +26,7 @@ class Sink(Protocol):
 
     def add(self, events: list[Event]) -> None: ...
 
-    async def flush(self) -> None:
+    def flush(self) -> Awaitable[None]:
         """Send what was added, if the client is streaming. A slow client makes this wait."""
 
 
@@ -52,8 +53,15 @@ class Upstream:
 
 class Caller:
     def __init__(
-        self, upstream: Upstream, routes: list[Route], limits: TurnConfig, stream: bool, warnings: Warnings
+        self,
+        upstream: Upstream,
+        routes: list[Route],
+        limits: TurnConfig,
+        stream: bool,
+        warnings: Warnings,
+        stored: bool | None,
     ) -> None:
+        """`stored`: whether the gateway stores the turn. None forbids providers to."""
         self.routes = routes
         self.route: Route | None = None  # the one that was tried last
         self.step: Step | None = None  # and what it said, finished or not
@@ -65,18 +73,21 @@ class Caller:
         self._stream = stream
         self._warnings = warnings
         self._fetched: dict[str, Media] = {}
-        self._refused: set[int] = set()  # signed items that a provider would not take back
+        self._stored = stored
+        self._chain = True  # until a provider refuses an id in this step
+        self.unsigned: set[int] = set()  # signed items that a provider would not take back
 
     async def call(self, request: Request, number: int, sink: Sink | None) -> Step:
         """Events go to `sink` as they come. Without one, and at the step's end, they stay in the step."""
+        self._chain = True
         tries = Tries(self.routes, self._upstream.retry, self._upstream.metrics)
         while True:
             route, warnings = tries.route, Warnings(self._warnings.reject)
             try:
                 step = await self._try(request, number, route, sink, warnings, tries.has_other)
             except Failure as failure:
-                if not self.sent and self._unsign(failure, request):
-                    self._upstream.metrics.retries(route.provider.name, "signature").inc()
+                if not self.sent and (reason := self._mend(failure, route, request)):
+                    self._upstream.metrics.retries(route.provider.name, reason).inc()
                     continue
                 try:
                     if self.sent:
@@ -87,6 +98,8 @@ class Caller:
                     raise
             else:
                 self._warnings.said |= warnings.said
+                if step.prompt.previous:
+                    route.continuity.worked()
                 if route is not self.routes[0]:  # it now holds this turn's cache and signatures
                     self.routes = [route, *(other for other in self.routes if other is not route)]
                 return step
@@ -101,10 +114,13 @@ class Caller:
         impatient: bool,
     ) -> Step:
         self.route, self.step, self.sent = route, None, False
-        if self._refused:
+        if self.unsigned:
             request = replace(
-                request, items=[item for item in request.items if id(item) not in self._refused]
+                request, items=[item for item in request.items if id(item) not in self.unsigned]
             )
+        if route.wire.chains and self._may_keep(route, request):
+            previous = chaining.previous_id(request.items, route.provider.account) if self._chain else ""
+            request = replace(request, keep=True, previous=previous)
         prompt = await self._upstream.prompt(request, route, self._stream, warnings, self._fetched)
         step = self.step = Step(prompt)
         forward = None if sink is None or prompt.toolset.terminal else self._forwarder(step, sink, warnings)
@@ -141,14 +157,23 @@ class Caller:
 
         return forward
 
-    def _unsign(self, failure: Failure, request: Request) -> bool:
-        """After a refused signature, go on without any that were sent. Returns whether there were some."""
-        if not (isinstance(failure, ProviderFailure) and failure.reason == "signature") or self._refused:
-            return False
-        self._refused = {id(item) for item in request.items if _is_signed(item)}
-        if self._refused:
+    def _may_keep(self, route: Route, request: Request) -> bool:
+        # JSON mode puts the system prompt among the items, where a later turn could not replace it.
+        json_mode = request.format is not None and request.format.schema is None
+        return self._stored is not None and not json_mode and route.continuity.wanted(self._stored)
+
+    def _mend(self, failure: Failure, route: Route, request: Request) -> str:
+        """Leave out the id or the signatures that a provider has refused. Returns which, if any."""
+        if self.step and (previous := self.step.prompt.previous) and chaining.names_id(failure, previous):
+            route.continuity.refused()
+            self._chain = False
+            return "chain"
+        if not (isinstance(failure, ProviderFailure) and failure.reason == "signature") or self.unsigned:
+            return ""
+        self.unsigned = {id(item) for item in request.items if _is_signed(item)}
+        if self.unsigned:
             self._warnings.note("history: the provider refused earlier reasoning; it was left out")
-        return bool(self._refused)
+        return "signature" if self.unsigned else ""
 
 
 def _is_signed(item: Item) -> bool:

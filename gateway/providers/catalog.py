@@ -6,6 +6,7 @@ from functools import lru_cache
 
 from gateway.config.load import Setup
 from gateway.config.schema import TurnConfig
+from gateway.providers.chaining import Continuity
 from gateway.providers.pool import Pool
 from gateway.providers.provider import Provider
 from translators.errors import Failure
@@ -22,6 +23,7 @@ class Route:
     provider: Provider
     target: Target
     wire: Wire
+    continuity: Continuity
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +42,10 @@ class Catalog:
     def __init__(self, setup: Setup, pool: Pool) -> None:
         self.config = setup.config
         self.providers = {name: Provider(endpoint, pool) for name, endpoint in setup.endpoints.items()}
+        self._continuity = {
+            name: Continuity(endpoint.config.continuity, endpoint.facts.get("continuity", False))
+            for name, endpoint in setup.endpoints.items()
+        }
         self.targets = {target for alias in self.config.models.values() for target in alias.targets}
         self.resolve = lru_cache(1024)(self._resolve)
 
@@ -84,6 +90,5 @@ class Catalog:
             surface=surface,
             overrides=self.config.profiles,
         )
-        return Route(
-            name, provider, Target(provider_name, model, profile, provider.project), WIRES[profile.wire]
-        )
+        target = Target(provider_name, model, profile, provider.project)
+        return Route(name, provider, target, WIRES[profile.wire], self._continuity[provider_name])

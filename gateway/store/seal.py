@@ -5,11 +5,15 @@ A blob is "tg1." and the base64 of: salt (16 bytes), nonce (12), AES-256-GCM cip
 
 import hmac
 import os
+import time
 from base64 import urlsafe_b64decode, urlsafe_b64encode
+from secrets import token_urlsafe
 from typing import TYPE_CHECKING
 
 import orjson
 
+from gateway.store import keys
+from gateway.store.database import Database, StoreFailure
 from translators.items import Item
 from translators.packing import pack, unpack
 
@@ -49,3 +53,26 @@ def _cipher(secret: str, salt: bytes) -> "AESGCM":
     from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
     return AESGCM(hmac.digest(secret.encode(), salt, "sha256"))
+
+
+class Keyring:
+    """The configured secrets, or else the one that the store generated."""
+
+    def __init__(self, configured: list[str], database: Database) -> None:
+        self._secrets = configured
+        self._database = database
+        self._stopgap = [
+            token_urlsafe(32)
+        ]  # while the store is away; what it seals opens only in this process
+        self._retry_at = 0.0
+
+    async def seal(self, key_name: str | None) -> KeyedSeal:
+        if not self._secrets and time.monotonic() >= self._retry_at:
+            try:
+                stored = await self._database.read(keys.seal_key) or await self._database.write(
+                    keys.make_seal_key
+                )
+                self._secrets = [stored, *self._stopgap]
+            except StoreFailure:
+                self._retry_at = time.monotonic() + 30
+        return KeyedSeal(self._secrets or self._stopgap, key_name)

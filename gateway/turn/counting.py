@@ -3,7 +3,6 @@
 from contextlib import AsyncExitStack
 from dataclasses import replace
 
-from gateway.tools.base import ToolContext
 from gateway.turn.plan import Plan
 from gateway.turn.reclaim import Gauge
 from gateway.turn.services import Services
@@ -18,7 +17,7 @@ async def count_input(plan: Plan, services: Services) -> Json:
     ask, route = plan.ask, plan.routes[0]
     toolbox = Toolbox(ask.request.tools)
     async with AsyncExitStack() as stack:
-        await toolbox.add_servers(plan, services, ToolContext(plan.access.name, ask.user), stack)
+        await toolbox.add_servers(plan, services, stack)
     toolbox.add_search(ask.request.forced_tool)
     request = replace(ask.request, tools=toolbox.declared)
     if count := route.wire.count_tokens:

@@ -9,7 +9,7 @@ import orjson
 
 from gateway.config.schema import TurnConfig
 from gateway.providers.caller import Sink
-from gateway.telemetry.metrics import Metrics
+from gateway.telemetry.timeline import Timeline
 from gateway.tools.base import Output, ToolContext
 from gateway.turn import search
 from gateway.turn.arguments import BadArguments, checked
@@ -39,66 +39,66 @@ class Dispatcher:
         toolbox: Toolbox,
         limits: TurnConfig,
         context: ToolContext,
-        metrics: Metrics,
+        timeline: Timeline,
         history: list[Item],
     ) -> None:
-        self.ran = 0
         self._toolbox = toolbox
         self._limits = limits
         self._context = context
-        self._metrics = metrics
+        self._timeline = timeline
         self._strikes: Counter[str] = Counter()
         self._loaded = {name for item in history if isinstance(item, Result) for name in item.loads or ()}
         self._remembered: dict[tuple[str, bytes], asyncio.Task[Output]] = {}
         self._slots = asyncio.Semaphore(limits.parallel_tools or 2**31)
 
-    def shown_name(self, call: Call) -> str:
+    def awaits_approval(self, call: Call) -> bool:
+        """A call that would not run anyway is not worth asking about."""
         runnable = self._toolbox.runnable.get(call.name)
-        return runnable.tool.name if runnable else call.name
-
-    async def run(self, calls: list[Call], step: int, sink: Sink, record: Callable[[Result], None]) -> None:
-        """Results are recorded and shown in call order. Those that finished are recorded even on a cancel."""
-        sink.add([ToolCall(call, self.shown_name(call), step) for call in calls])
-        await sink.flush()
-        self.ran += len(calls)
-        pending = dict(zip(range(len(calls)), self._start(calls), strict=True))
+        if runnable is None or not runnable.needs_approval or self._broken(call.name):
+            return False
         try:
-            for index, call in enumerate(calls):
+            checked(call.arguments, runnable.tool.schema)
+        except BadArguments:
+            return False
+        return True
+
+    async def run(self, started: list[ToolCall], sink: Sink, record: Callable[[Result], None]) -> None:
+        """Results are recorded and shown in call order. Those that finished are recorded even on a cancel."""
+        sink.add([*started])
+        await sink.flush()
+        pending = dict(enumerate(self._start(started)))
+        try:
+            for index, event in enumerate(started):
                 await asyncio.wait([pending[index]])
-                self._settle(call, pending.pop(index).result(), step, sink, record)
+                self._settle(event, pending.pop(index).result(), sink, record)
                 await sink.flush()
         finally:
             for index, task in pending.items():
                 if not task.cancel() and not task.cancelled():
-                    self._settle(calls[index], task.result(), step, sink, record)
-                else:
-                    self._count(calls[index], "cancelled")
+                    self._settle(started[index], task.result(), sink, record)
             if pending:
                 for shared in self._remembered.values():
                     shared.cancel()
 
-    def _start(self, calls: list[Call]) -> list[asyncio.Task[_Outcome]]:
+    def _start(self, started: list[ToolCall]) -> list[asyncio.Task[_Outcome]]:
         """A serial tool waits for every earlier call, and every later call waits for it."""
         tasks: list[asyncio.Task[_Outcome]] = []
         barrier: list[asyncio.Task[_Outcome]] = []
-        for call in calls:
-            runnable = self._toolbox.runnable.get(call.name)
+        for event in started:
+            runnable = self._toolbox.runnable.get(event.call.name)
             serial = runnable is not None and runnable.tool.serial
-            tasks.append(
-                asyncio.create_task(self._after(tasks.copy() if serial else barrier, self._vet(call)))
-            )
+            tasks.append(asyncio.create_task(self._after(tasks.copy() if serial else barrier, event)))
             barrier = tasks[-1:] if serial else barrier
         return tasks
 
-    @staticmethod
-    async def _after(
-        earlier: list[asyncio.Task[_Outcome]], work: _Outcome | Callable[[], Awaitable[_Outcome]]
-    ) -> _Outcome:
-        if isinstance(work, _Outcome):
-            return work
+    async def _after(self, earlier: list[asyncio.Task[_Outcome]], event: ToolCall) -> _Outcome:
         if earlier:
             await asyncio.wait(earlier)
-        return await work()
+        with self._timeline.tool(event) as run:
+            work = self._vet(event.call)
+            outcome = work if isinstance(work, _Outcome) else await work()
+            run.result = outcome.status
+        return outcome
 
     def _vet(self, call: Call) -> _Outcome | Callable[[], Awaitable[_Outcome]]:
         """The call's outcome if it is not to run, or else the work to do."""
@@ -149,9 +149,9 @@ class Dispatcher:
         return self._limits.tool_failures is not None and self._strikes[name] >= self._limits.tool_failures
 
     def _settle(
-        self, call: Call, outcome: _Outcome, step: int, sink: Sink, record: Callable[[Result], None]
+        self, event: ToolCall, outcome: _Outcome, sink: Sink, record: Callable[[Result], None]
     ) -> None:
-        parts = self._bounded(outcome.parts)
+        call, parts = event.call, self._bounded(outcome.parts)
         if outcome.status in _STRIKES:
             self._strikes[call.name] += 1
             if self._broken(call.name):
@@ -167,13 +167,7 @@ class Dispatcher:
             self._strikes.pop(call.name, None)
         result = Result(call.id, parts, outcome.status != "ok", outcome.loads)
         record(result)
-        self._count(call, outcome.status)
-        sink.add([ToolOutput(result, self.shown_name(call), step, result.error and self._broken(call.name))])
-
-    def _count(self, call: Call, status: str) -> None:
-        self._metrics.tool_calls(
-            call.server if call.server in self._toolbox.labels else "other", status
-        ).inc()
+        sink.add([ToolOutput(result, event.name, event.step, result.error and self._broken(call.name))])
 
     def _bounded(self, parts: list[Part]) -> list[Part]:
         limit = self._limits.max_tool_output

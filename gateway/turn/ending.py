@@ -2,27 +2,38 @@
 
 import asyncio
 import logging
+from collections.abc import Awaitable, Callable
 
-from gateway.providers.caller import Sink
 from gateway.turn.loop import Loop
+from gateway.turn.memory import Memory
 from gateway.turn.plan import Plan
 from gateway.turn.services import Services
 from translators.errors import Failure, ProviderFailure
-from translators.events import Ending, Outcome
+from translators.events import Ending, Event, Outcome
+from translators.surfaces.reply import Reply
+from translators.surfaces.responses.reply import ResponsesReply
 
 log = logging.getLogger("turngate")
 _PROVIDER_OUTCOMES = {"timeout": Outcome.TIME_LIMIT, "stalled": Outcome.STALLED}
 
 
 class Turn:
-    def __init__(self, plan: Plan, services: Services, sink: Sink) -> None:
+    """Call `begin`, and if that returns, `play`."""
+
+    def __init__(self, plan: Plan, services: Services, reply: Reply, items: ResponsesReply | None) -> None:
+        """`items` is the reply as Responses items, where they are needed. It may be `reply` itself."""
         self.plan = plan
-        self.loop = Loop(plan, services, sink)
+        self.reply = reply
+        self._replies = [reply] if items is None or items is reply else [reply, items]
         self._services = services
+        self._memory = Memory(plan, services, reply, items)
         self._clock = asyncio.get_running_loop().time
         self._started = self._clock()
         self._scope: asyncio.Timeout | None = None
         self._stopped: Failure | None = None
+
+    async def begin(self) -> None:
+        await self._memory.begin()
 
     def stop(self, why: Failure) -> None:
         """Cancel the upstream call and any running tools. `play` then returns a cancelled ending."""
@@ -30,23 +41,32 @@ class Turn:
         if self._scope and not self._scope.expired():
             self._scope.reschedule(self._clock())
 
-    async def play(self) -> Ending:
+    async def play(
+        self, flush: Callable[[], Awaitable[None]], before_saving: Callable[[], Awaitable[None]] | None = None
+    ) -> Ending:
         """Returns whatever happens, short of this task being cancelled. It settles even then."""
+        loop = Loop(self.plan, self._services, self._memory.recall, _Sink(self._replies, flush))
         self._services.metrics.in_flight.inc()
         outcome, error = Outcome.CANCELLED, Failure(503, "cancelled", "The gateway stopped.")
         try:
-            outcome, error = await self._run()  # type: ignore[assignment]
+            outcome, error = await self._run(loop)  # type: ignore[assignment]
         finally:
-            ending = self._ending(outcome, error)
-            self._settle(ending)
+            loop.wind_up()
+            ending = self._ending(loop, outcome, error)
+            try:
+                if before_saving:
+                    await before_saving()
+                ending = await self._memory.save(ending, loop.transcript)
+            finally:
+                self._settle(loop, ending)
         return ending
 
-    async def _run(self) -> tuple[Outcome, Failure | None]:
+    async def _run(self, loop: Loop) -> tuple[Outcome, Failure | None]:
         lifetime = self.plan.limits.lifetime
         scope = asyncio.timeout(0 if self._stopped else lifetime)
         try:
             async with scope as self._scope:
-                outcome = await self.loop.run()
+                outcome = await loop.run()
         except Failure as failure:
             reason = failure.reason if isinstance(failure, ProviderFailure) else ""
             return _PROVIDER_OUTCOMES.get(reason, Outcome.FAILED), failure
@@ -60,9 +80,8 @@ class Turn:
             self._scope = None
         return (Outcome.CANCELLED, self._stopped) if self._stopped else (outcome, None)
 
-    def _ending(self, outcome: Outcome, error: Failure | None) -> Ending:
-        loop, caller = self.loop, self.loop.caller
-        loop.keep_partial()
+    def _ending(self, loop: Loop, outcome: Outcome, error: Failure | None) -> Ending:
+        caller = loop.caller
         target = caller.route and caller.route.target
         return Ending(
             outcome,
@@ -77,8 +96,8 @@ class Turn:
             warnings=list(self.plan.ask.warnings.said),
         )
 
-    def _settle(self, ending: Ending) -> None:
-        metrics, model, attempts = self._services.metrics, self.plan.model, self.loop.caller.attempts
+    def _settle(self, loop: Loop, ending: Ending) -> None:
+        metrics, model, attempts = self._services.metrics, self.plan.model, loop.caller.attempts
         first = next((each.first_output for each in attempts if each.first_output), None)
         label = metrics.model_label(model.name, model.configured, first is not None or ending.error is None)
         metrics.in_flight.dec()
@@ -87,3 +106,16 @@ class Turn:
         metrics.count_tokens(label, ending.usage)
         if first is not None:
             metrics.first_token(label).observe(first - self._started)
+
+
+class _Sink:
+    def __init__(self, replies: list[Reply], flush: Callable[[], Awaitable[None]]) -> None:
+        self._replies = replies
+        self._flush = flush
+
+    def add(self, events: list[Event]) -> None:
+        for reply in self._replies:
+            reply.feed(events)
+
+    def flush(self) -> Awaitable[None]:
+        return self._flush()

@@ -8,11 +8,13 @@ from functools import partial
 from pathlib import Path
 
 from gateway.config.mistakes import ConfigError
-from gateway.tools.base import ToolLoadError
+from gateway.config.schema import TurnConfig
+from gateway.tools.base import ToolContext, ToolLoadError
 from gateway.tools.python import load_function
 from gateway.tools.threads import Threads
 from translators.errors import Warnings
-from translators.items import Json
+from translators.events import Usage
+from translators.items import Call, Item, Json, Result, text_of
 
 log = logging.getLogger("turngate")
 
@@ -32,6 +34,18 @@ class StepInfo:
     output_tokens: int
 
 
+def step_info(
+    step: int, cap: int | None, model: str, who: ToolContext, made: list[Call], said: list[Item], usage: Usage
+) -> StepInfo:
+    results = {item.call_id: item for item in said[-len(made) :] if isinstance(item, Result)}
+    calls = [
+        {"name": call.name, "arguments": call.arguments, "output": text_of(got.parts), "error": got.error}
+        for call in made
+        if (got := results.get(call.id))
+    ]
+    return StepInfo(step, cap, model, who.key, who.user, who.conversation, calls, usage.input, usage.output)
+
+
 @dataclass(frozen=True, slots=True)
 class Advice:
     max_steps: int | None = None
@@ -47,8 +61,9 @@ class Hook:
             raise ConfigError(at, error.message) from None
         self._threads = Threads(8)
 
-    async def advise(self, info: StepInfo, timeout: float, ceiling: int, warnings: Warnings) -> Advice:
+    async def advise(self, info: StepInfo, limits: TurnConfig, warnings: Warnings) -> Advice:
         """A function that fails, is slow, or returns nonsense changes nothing."""
+        timeout, ceiling = limits.before_step_timeout, limits.max_steps_ceiling
         try:
             async with asyncio.timeout(timeout):
                 if inspect.iscoroutinefunction(self._function):

@@ -1,13 +1,17 @@
 """Check a request against the config and its key, before anything is spent on it."""
 
-from dataclasses import dataclass
+import secrets
+from dataclasses import dataclass, field
 from urllib.parse import unquote, urlsplit
 
 from pydantic import ValidationError
 
 from gateway.config.schema import TurnConfig
 from gateway.providers.catalog import Model, Route
+from gateway.store.tables import Owner
+from gateway.tools.base import ToolContext
 from gateway.turn.access import Access
+from gateway.turn.earlier import Earlier
 from gateway.turn.services import Services
 from translators.errors import Failure, Invalid
 from translators.items import Json
@@ -26,9 +30,50 @@ class Plan:
     routes: list[Route]
     limits: TurnConfig
     servers: list[ServerAsk]
+    earlier: Earlier
+    token: str  # random, and part of every id that the turn makes
+    stores: bool  # the response is stored
+    recalls: bool  # what the client will drop is saved for recall
+    new_input: list[Json] = field(default_factory=list)  # the request's own items, to be stored
+    new_system: list[Json] = field(default_factory=list)  # a conversation's system prompt, if it has changed
+
+    @property
+    def owner(self) -> Owner:
+        return Owner(self.access.name or "", self.ask.user or "")
+
+    @property
+    def conversation_id(self) -> str | None:
+        return self.earlier.conversation.id if self.earlier.conversation else None
+
+    @property
+    def context(self) -> ToolContext:
+        return ToolContext(self.access.name, self.ask.user, self.conversation_id)
+
+    @property
+    def background(self) -> bool:
+        return self.stores and bool(self.ask.body.get("background"))
+
+    @property
+    def streams(self) -> bool:
+        return self.ask.stream or self.background
+
+    @property
+    def kept_here(self) -> bool | None:
+        """Whether the turn is stored anyway. None if the client has forbidden storing it anywhere."""
+        return None if self.ask.store is False else self.stores or self.earlier.conversation is not None
+
+    @property
+    def client_carries(self) -> bool:
+        """Hidden rounds go to the client, sealed, since nothing here will have them."""
+        by_id = self.stores and (self.earlier.previous_id or self.earlier.conversation)
+        return self.ask.surface == "responses" and not (self.recalls or by_id)
+
+    @property
+    def keeps_rounds(self) -> bool:
+        return self.recalls or self.ask.surface == "responses" or self.earlier.conversation is not None
 
 
-def plan_turn(ask: Ask, access: Access, services: Services) -> Plan:
+def plan_turn(ask: Ask, access: Access, earlier: Earlier, services: Services) -> Plan:
     model = services.catalog.resolve(ask.model, ask.surface)
     access.check_model(model)
     routes = list(model.routes)
@@ -41,9 +86,12 @@ def plan_turn(ask: Ask, access: Access, services: Services) -> Plan:
     if ask.stored_ids:
         access.check_stored(ask.stored_ids)
     servers = _servers(ask, model, access, services) if ask.servers or model.tools else []
-    return Plan(
-        ask, access, model, routes, _lowered(model.limits, ask) if ask.limits else model.limits, servers
-    )
+    limits = _lowered(model.limits, ask) if ask.limits else model.limits
+    stores = ask.surface == "responses" and ask.store is not False
+    # A client that names its history by id has no need of recall.
+    by_id = earlier.previous_id or earlier.conversation
+    recalls = services.config.recall and ask.store is not False and not by_id
+    return Plan(ask, access, model, routes, limits, servers, earlier, secrets.token_hex(12), stores, recalls)
 
 
 def _servers(ask: Ask, model: Model, access: Access, services: Services) -> list[ServerAsk]:

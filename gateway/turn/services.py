@@ -1,6 +1,8 @@
 """What all the turns of a process share."""
 
-from dataclasses import dataclass
+import asyncio
+from collections.abc import Coroutine
+from dataclasses import dataclass, field
 
 from gateway.config.load import Setup
 from gateway.config.mistakes import ConfigError
@@ -10,7 +12,10 @@ from gateway.providers.catalog import Catalog
 from gateway.providers.fetch import Fetcher
 from gateway.providers.listing import Listing
 from gateway.providers.pool import Pool
+from gateway.store.database import Database
+from gateway.store.seal import Keyring
 from gateway.telemetry.metrics import Metrics
+from gateway.telemetry.tracing import Tracer
 from gateway.tools.base import ToolLoadError
 from gateway.tools.servers import ToolServers
 from gateway.turn.hook import Hook
@@ -26,6 +31,11 @@ class Services:
     tools: ToolServers
     hooks: dict[str, Hook]
     metrics: Metrics
+    tracer: Tracer
+    database: Database
+    keyring: Keyring
+    closing: bool = False  # the process is about to exit
+    tasks: set[asyncio.Task[None]] = field(default_factory=set)
 
     @classmethod
     def build(cls, setup: Setup) -> "Services":
@@ -50,9 +60,33 @@ class Services:
             if limits.before_step
         }
         upstream = Upstream(config.retry, Fetcher(config.fetch, pool), metrics)
+        database = Database(config)
+        keyring = Keyring([secret.get_secret_value() for secret in config.seal_keys], database)
         catalog = Catalog(setup, pool)
-        return cls(config, pool, catalog, Listing(catalog), upstream, tools, hooks, metrics)
+        return cls(
+            config,
+            pool,
+            catalog,
+            Listing(catalog),
+            upstream,
+            tools,
+            hooks,
+            metrics,
+            Tracer(config.telemetry.otlp_endpoint),
+            database,
+            keyring,
+        )
+
+    def spawn(self, work: Coroutine[None, None, None]) -> None:
+        """Run work that no request waits for. It is cancelled, and awaited, at the close."""
+        task = asyncio.create_task(work)
+        self.tasks.add(task)
+        task.add_done_callback(self.tasks.discard)
 
     async def aclose(self) -> None:
+        for task in self.tasks:
+            task.cancel()
+        await asyncio.gather(*self.tasks, return_exceptions=True)
+        self.database.close()
         await self.tools.aclose()
         await self.pool.aclose()

@@ -6,7 +6,7 @@ from contextlib import AsyncExitStack
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from gateway.tools.base import ServerTool, ToolContext, ToolServer, covers
+from gateway.tools.base import ServerTool, ToolServer, covers
 from gateway.turn import search
 from gateway.turn.plan import Plan
 from gateway.turn.services import Services
@@ -30,7 +30,6 @@ class Toolbox:
         self.runnable: dict[str, Runnable] = {}  # by the name that the model sees
         self.deferred: dict[str, Tool] = {}
         self.search_name = ""
-        self.labels = {search.SERVER}  # of the servers that are not the request's own
         self.listings: list[ToolsListed] = []
 
     @property
@@ -54,9 +53,7 @@ class Toolbox:
                 return known
         raise Invalid("tool_choice", f"names '{name[:100]}', which is not among the tools")
 
-    async def add_servers(
-        self, plan: Plan, services: Services, context: ToolContext, stack: AsyncExitStack
-    ) -> None:
+    async def add_servers(self, plan: Plan, services: Services, stack: AsyncExitStack) -> None:
         servers = [
             services.tools[asked.label]
             if asked.label in services.tools
@@ -65,8 +62,9 @@ class Toolbox:
             )
             for asked in plan.servers
         ]
-        self.labels.update(services.tools.labels)
-        lists = await asyncio.gather(*(server.list(context) for server in servers), return_exceptions=True)
+        lists = await asyncio.gather(
+            *(server.list(plan.context) for server in servers), return_exceptions=True
+        )
         found: list[tuple[Runnable, bool]] = []
         for asked, server, tools in zip(plan.servers, servers, lists, strict=True):
             if isinstance(tools, BaseException):
@@ -88,6 +86,19 @@ class Toolbox:
                     {"name": t.name, "description": t.description, "input_schema": t.schema} for t in tools
                 ]
                 self.listings.append(ToolsListed(asked.label, shown))
+        if not plan.stores and (
+            guarded := next((each.tool for each, _ in found if each.needs_approval), None)
+        ):
+            why = (
+                "can be given only on /v1/responses"
+                if plan.ask.surface == "chat"
+                else "needs the response to be stored, with 'store': true"
+            )
+            raise Invalid(
+                "tools",
+                f"has '{guarded.name}' of '{guarded.server}', which needs approval, and that {why}",
+                "approval_unavailable",
+            )
         crowded = plan.limits.defer_above is not None and len(found) > plan.limits.defer_above
         self._declare([(runnable, deferred or crowded) for runnable, deferred in found])
 

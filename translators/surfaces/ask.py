@@ -46,6 +46,9 @@ class Ask:
     stored_ids: list[str] = field(default_factory=list)  # things kept at a provider that it names
     store: bool | None = None
     max_tool_calls: int | None = None
+    preamble: int = 0  # how many items are this turn's own system prompt, which goes before any history
+    exact: set[int] = field(default_factory=set)  # by id(), items that are just as the model made them
+    approvals: dict[str, str | None] = field(default_factory=dict)  # by call id: None, or why it is denied
     truncate: bool = False  # the client's own tool rounds may be reclaimed too
 
 
@@ -80,8 +83,15 @@ def begin(surface: str, body: Json, known: frozenset[str], warnings: Warnings) -
                 request.params[name] = value
         elif name in _READERS:
             _READERS[name](ask, body, name)
-    ask.user = get(body, "safety_identifier", str) or get(body, "user", str)
+    ask.user = read_user(body, "safety_identifier") or read_user(body, "user")
     return ask
+
+
+def read_user(holder: Json, name: str) -> str | None:
+    user = get(holder, name, str)
+    if user and (len(user) > 512 or "\0" in user):
+        raise Invalid(name, "must be at most 512 characters, none of them NUL")
+    return user or None
 
 
 def _sampling(ask: Ask, body: Json, name: str) -> None:

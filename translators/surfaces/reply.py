@@ -29,6 +29,10 @@ class Reply(ABC):
     def feed(self, events: Iterable[Event]) -> None: ...
 
     @abstractmethod
+    def text(self) -> str:
+        """All the text that the client has been shown."""
+
+    @abstractmethod
     def heartbeat(self) -> None: ...
 
     @abstractmethod

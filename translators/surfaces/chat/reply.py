@@ -49,7 +49,7 @@ class ChatReply(Reply):
                 function = {"name": call.name, "arguments": call.arguments}
                 self._add("tool_calls", {"id": call.id, "type": "function", "function": function})
             case ev.Citation(url, title, start, end):
-                length = len(self._text())
+                length = len(self.text())
                 span = {"start_index": max(0, length - start), "end_index": max(0, length - end)}
                 self._add(
                     "annotations",
@@ -61,7 +61,7 @@ class ChatReply(Reply):
                 self._logprobs += entries
                 self._chunk(logprobs={"content": entries, "refusal": None})
             case ev.ToolCall():
-                text = self._text()
+                text = self.text()
                 if len(text) > self._told:
                     self.tool_events.append({"type": "text", "value": text[self._told :]})
                     self._told = len(text)
@@ -69,7 +69,7 @@ class ChatReply(Reply):
             case ev.ToolOutput():
                 self._tool_event(output_event(event))
 
-    def _text(self) -> str:
+    def text(self) -> str:
         content = self._strings["content"]
         content[:] = ["".join(content)]
         return content[0]
@@ -142,7 +142,8 @@ class ChatReply(Reply):
         self.frames.append(_DONE)
 
     def about(self, ending: Ending) -> Json:
-        return {"usage": usage_json(ending.usage, "prompt", "completion"), "turn": turn_json(ending)}
+        about = {"usage": usage_json(ending.usage, "prompt", "completion"), "turn": turn_json(ending)}
+        return {**about, "_conversation": ending.conversation} if ending.conversation else about
 
     def _finish(self, ending: Ending) -> str:
         if ending.answered:

@@ -22,7 +22,7 @@ _OWN = frozenset(
     prediction verbosity modalities audio response_format web_search_options functions
     function_call""".split()  # noqa: SIM905
 )
-_KNOWN = COMMON | _OWN | {"messages"}
+_KNOWN = COMMON | _OWN | {"messages", "conversation_id", "parent_id"}
 _REFUSED = {
     "audio": "is not supported: the gateway does not return speech",
     "functions": "is OpenAI's retired form. Send 'tools'",
@@ -32,9 +32,13 @@ _REFUSED = {
 
 def parse(body: Json, warnings: Warnings) -> Ask:
     ask = begin("chat", body, _KNOWN, warnings)
-    if not need(body, "messages", list):
+    if not need(body, "messages", list) and not body.get("conversation_id"):
         raise Invalid("messages", "must not be empty")
     each(body, "messages", partial(_message, ask, ask.request.items))
+    for item in ask.request.items:
+        if not (isinstance(item, Message) and item.role == "system"):
+            break
+        ask.preamble += 1
     if body.get("tools") is not None:
         each(body, "tools", partial(_tool, ask))
         check_names(ask.request.tools)

@@ -1,5 +1,6 @@
 """Read Responses' input items into a transcript."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -15,11 +16,20 @@ from translators.surfaces.responses.tools import read_call, read_tools
 _RECORDS = ("mcp_list_tools", "web_search_call", "file_search_call", "code_interpreter_call")
 
 
-def read_input(ask: Ask, holder: Json, name: str, seal: Seal) -> list[Item]:
-    if type(holder.get(name)) is str:
-        return [Message("user", [Text(holder[name])])]
+Stored = Json | list[Item]  # an input item, or a reply just as the model made it
+
+
+def read_input(ask: Ask, holder: Json, name: str, seal: Seal, earlier: Sequence[Stored] = ()) -> list[Item]:
     reader = _Reader(ask, seal)
-    each(holder, name, reader.read)
+    for stored in earlier:
+        if isinstance(stored, dict):
+            reader.read(stored)
+        else:
+            reader.add_exact(stored)
+    if type(holder.get(name)) is str:
+        reader.read({"role": "user", "content": holder[name]})
+    else:
+        each(holder, name, reader.read)
     reader.end_round()
     return reader.items
 
@@ -31,6 +41,7 @@ class _Reader:
         self.items: list[Item] = []
         self.results: list[Item] = []  # of the round of server calls that is being read
         self.step: object = None
+        self.reply_start = 0  # of the items that a sealed round would replace
 
     def read(self, item: Json) -> None:
         kind = get(item, "type", str) or (
@@ -49,6 +60,10 @@ class _Reader:
                 self._reasoning(item)
             case "mcp_call":
                 self._server_call(item)
+            case "mcp_approval_request":
+                self.items.append(_server_call(item))
+            case "mcp_approval_response":
+                self._approval(item)
             case "tool_search_call" if item.get("call_id"):
                 self.items.append(read_call(item))
             case "tool_search_output" | "additional_tools":
@@ -59,6 +74,13 @@ class _Reader:
             case _ if kind not in (*_RECORDS, "tool_search_call"):
                 raise Invalid("type", f"is '{kind[:60]}', which is not an item that the gateway reads")
 
+    def add_exact(self, items: list[Item]) -> None:
+        self.end_round()
+        self.items += items
+        self.ask.exact.update(map(id, items))
+        self.ask.approvals.clear()
+        self.reply_start = len(self.items)
+
     def end_round(self) -> None:
         self.items += self.results
         self.results = []
@@ -68,17 +90,20 @@ class _Reader:
         role = one_of(item, "role", ("user", "assistant", "system", "developer"))
         parts = self._parts(item, "content")
         if role == "assistant":
+            self.ask.approvals.clear()  # those that the model has answered are history
             self.items.append(
                 Message("assistant", parts, phase=one_of(item, "phase", ("commentary", "final_answer")))
             )
         else:
             self.items.append(Message("user" if role == "user" else "system", parts))
+            self.reply_start = len(self.items)
 
     def _output(self, item: Json) -> None:
         parts, cache = self._parts(item, "output"), read_cache(item)
         for part in parts:
             cache, part.cache = cache or part.cache, None
         self.items.append(Result(need(item, "call_id", str), parts, cache=cache))
+        self.reply_start = len(self.items)
 
     def _parts(self, item: Json, name: str) -> list[Part]:
         if type(item.get(name)) is str:
@@ -90,7 +115,11 @@ class _Reader:
     def _reasoning(self, item: Json) -> None:
         if blob := get(item, "encrypted_content", str):
             if (opened := self.seal.open(blob)) is not None:
-                self.items += opened
+                if len(opened) == 1 and isinstance(opened[0], Reasoning):
+                    self.items += opened
+                else:  # whole rounds, of which the items before it are the visible part
+                    del self.items[self.reply_start :]
+                    self.add_exact(opened)
                 return
             self.ask.warnings.note("history: an encrypted_content could not be opened; it was left out")
         name = "content" if item.get("content") else "summary"
@@ -101,9 +130,11 @@ class _Reader:
         if item.get("step") != self.step:
             self.end_round()
             self.step = item.get("step")
-        call_id = "call_" + need(item, "id", str).removeprefix("mcp_")
-        arguments, label = get(item, "arguments", str) or "", need(item, "server_label", str)
-        self.items.append(Call(call_id, need(item, "name", str), arguments, label))
+        call = _server_call(item)
+        call_id = _call_id(get(item, "approval_request_id", str) or need(item, "id", str))
+        self.ask.approvals.pop(call_id, None)
+        if call_id == call.id:  # otherwise its approval request was the call
+            self.items.append(call)
         if (error := item.get("error")) is not None:
             said = error.get("content", error.get("message")) if isinstance(error, dict) else error
             self.results.append(
@@ -111,6 +142,11 @@ class _Reader:
             )
         elif (output := get(item, "output", str)) is not None:
             self.results.append(Result(call_id, [Text(output)]))
+
+    def _approval(self, item: Json) -> None:
+        denial = None if need(item, "approve", bool) else get(item, "reason", str) or ""
+        self.ask.approvals[_call_id(need(item, "approval_request_id", str))] = denial
+        self.reply_start = len(self.items)
 
     def _more_tools(self, item: Json) -> None:
         """Tools that the history brings in join the request's, and a later definition wins."""
@@ -126,6 +162,16 @@ class _Reader:
             self.items.append(
                 Result(call_id, [Text(f"You can now call: {names}" if found else "No tools matched.")])
             )
+            self.reply_start = len(self.items)
+
+
+def _call_id(item_id: str) -> str:
+    return "call_" + item_id.removeprefix("mcpr_").removeprefix("mcp_")
+
+
+def _server_call(item: Json) -> Call:
+    arguments, label = get(item, "arguments", str) or "", need(item, "server_label", str)
+    return Call(_call_id(need(item, "id", str)), need(item, "name", str), arguments, label)
 
 
 def _part(ask: Ask, part: Json) -> Part:

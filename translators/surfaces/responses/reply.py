@@ -3,6 +3,7 @@ from collections.abc import Iterable
 from orjson import dumps
 
 from translators import events as ev
+from translators.errors import Failure
 from translators.events import Ending, Outcome
 from translators.items import Json, Reasoning
 from translators.packing import Seal
@@ -64,7 +65,7 @@ class ResponsesReply(Reply):
         super().__init__(ask, reply_id, created)
         self.output: list[Json] = []
         self._seal = seal
-        self._sequence = 0
+        self.sequence = 0  # of the next event
         self._writing: _Writing | None = None
         self._phase = ""
         self._length = 0  # of the text in finished messages
@@ -84,12 +85,26 @@ class ResponsesReply(Reply):
         }
         if body.get("user"):
             self._fixed["user"] = body["user"]
+        if conversation := body.get("conversation"):
+            self._fixed["conversation"] = {
+                "id": conversation if isinstance(conversation, str) else conversation["id"]
+            }
+        self.streaming |= self._fixed["background"]  # whose frames are kept, for whoever follows it
         self._event("created", response=self._fixed)
         self.heartbeat()
 
     def heartbeat(self) -> None:
         """A real event, since some clients' idle timers ignore comments."""
         self._event("in_progress", response=self._fixed)
+
+    def opening(self) -> Json:
+        """The response before it has any output."""
+        return self._fixed
+
+    def text(self) -> str:
+        parts = [part for item in self.output if item["type"] == "message" for part in item["content"]]
+        writing = self._writing.pieces if self._writing and self._writing.kind == "output_text" else []
+        return "".join([part.get("text", "") for part in parts] + writing)
 
     def feed(self, events: Iterable[ev.Event]) -> None:
         for event in events:
@@ -128,6 +143,16 @@ class ResponsesReply(Reply):
                         f"mcp_list_tools.{state}", item_id=self.output[index]["id"], output_index=index
                     )
                 self._done(index)
+            case ev.ApprovalRequest(call, name):
+                asked = {"server_label": call.server, "name": name, "arguments": call.arguments}
+                self._done(
+                    self._add(
+                        "mcpr", {"id": _item_id("mcpr", call.id), "type": "mcp_approval_request", **asked}
+                    )
+                )
+            case ev.Hidden(items):
+                sealed = self._seal.close(items)
+                self._done(self._add("rs", {"type": "reasoning", "summary": [], "encrypted_content": sealed}))
             case ev.ToolCall():
                 self._begin_server_call(event)
             case ev.ToolOutput():
@@ -135,10 +160,8 @@ class ResponsesReply(Reply):
 
     def _event(self, name: str, /, **fields: object) -> None:
         if self.streaming:
-            name = name if name == "error" else f"response.{name}"
-            data = dumps({"type": name, **fields, "sequence_number": self._sequence})
-            self.frames.append(b"event: %b\ndata: %b\n\n" % (name.encode(), data))
-            self._sequence += 1
+            self.frames.append(_frame(f"response.{name}", self.sequence, fields))
+            self.sequence += 1
 
     def _add(self, prefix: str, fields: Json) -> int:
         """Open an item. Its id holds the response's, so that a reference to it can be found."""
@@ -164,8 +187,8 @@ class ResponsesReply(Reply):
             writing = self._begin_writing(kind)
         writing.pieces.append(text)
         if self.streaming:
-            self.frames.append(writing.frame % (dumps(text), self._sequence))
-            self._sequence += 1
+            self.frames.append(writing.frame % (dumps(text), self.sequence))
+            self.sequence += 1
 
     def _begin_writing(self, kind: str) -> _Writing:
         part: Json
@@ -222,7 +245,7 @@ class ResponsesReply(Reply):
     def _begin_server_call(self, event: ev.ToolCall) -> None:
         call = event.call
         item = {
-            "id": "mcp_" + call.id.removeprefix("call_"),
+            "id": _item_id("mcp", call.id),
             "type": "mcp_call",
             "server_label": call.server,
             "name": event.name,
@@ -230,6 +253,7 @@ class ResponsesReply(Reply):
             "output": None,
             "error": None,
             "step": event.step,
+            "approval_request_id": _item_id("mcpr", event.approved_as) if event.approved_as else None,
         }
         index = self._running[call.id] = self._add("mcp", item)
         self._event("mcp_call.in_progress", item_id=item["id"], output_index=index)
@@ -252,6 +276,8 @@ class ResponsesReply(Reply):
         while self._running:
             self._done(self._running.popitem()[1], "incomplete")
         body = {**self._fixed, "output": self.output, **self.about(ending)}
+        if body["background"] and ending.error and ending.error.status == 499:
+            return {**body, "status": "cancelled"}
         if error := ending.error:
             # The schema's list of codes is closed. The exact one is in the error event.
             code = {429: "rate_limit_exceeded", 400: "invalid_prompt"}.get(error.status, "server_error")
@@ -265,11 +291,29 @@ class ResponsesReply(Reply):
         return {"usage": usage_json(ending.usage, "input", "output"), "turn": turn_json(ending)}
 
     def close(self, ending: Ending) -> None:
-        body = self.body(ending)
-        if ending.error:
-            # The flat fields are the schema's. The nested object is what makes SDKs raise.
-            error = ending.error.to_json()
-            self._event(
-                "error", code=error["code"], message=error["message"], param=error["param"], error=error
-            )
-        self._event(body["status"], response=body)
+        last = closing_frames(self.body(ending), ending.error, self.sequence)
+        self.frames += last
+        self.sequence += len(last)
+
+
+def closing_frames(body: Json, failure: Failure | None, sequence: int) -> list[bytes]:
+    if failure is None:
+        return [_frame(f"response.{body['status']}", sequence, {"response": body})]
+    # The flat fields are the schema's. The nested object is what makes SDKs raise.
+    error = failure.to_json()
+    flat = {name: error[name] for name in ("code", "message", "param")}
+    return [
+        _frame("error", sequence, {**flat, "error": error}),
+        _frame("response.failed", sequence + 1, {"response": body}),
+    ]
+
+
+def _frame(name: str, sequence: int, fields: Json) -> bytes:
+    return b"event: %b\ndata: %b\n\n" % (
+        name.encode(),
+        dumps({"type": name, **fields, "sequence_number": sequence}),
+    )
+
+
+def _item_id(prefix: str, call_id: str) -> str:
+    return f"{prefix}_{call_id.removeprefix('call_')}"

@@ -1,3 +1,4 @@
+from collections.abc import Sequence
 from functools import partial
 
 from translators.errors import Invalid, Warnings
@@ -5,7 +6,7 @@ from translators.items import Format, Json, Message, Text
 from translators.packing import Seal
 from translators.surfaces.ask import COMMON, Ask, begin, check_names, read_mode, read_schema_format
 from translators.surfaces.fields import get, inside, need, one_of, positive, strings
-from translators.surfaces.responses.input import read_input
+from translators.surfaces.responses.input import Stored, read_input
 from translators.surfaces.responses.tools import read_choice, read_tools
 
 _KNOWN = COMMON | frozenset(
@@ -14,16 +15,18 @@ _KNOWN = COMMON | frozenset(
 )
 
 
-def parse(body: Json, warnings: Warnings, seal: Seal) -> Ask:
+def parse(body: Json, warnings: Warnings, seal: Seal, earlier: Sequence[Stored] = ()) -> Ask:
+    """`earlier` is the history that the request names by id."""
     ask = begin("responses", body, _KNOWN, warnings)
     request = ask.request
     if instructions := get(body, "instructions", str):
         request.items.append(Message("system", [Text(instructions)]))
+        ask.preamble = 1
     request.tools = read_tools(ask, body)
     check_names(request.tools)
-    if body.get("input") in (None, []) and not body.get("prompt"):
+    if body.get("input") in (None, []) and not (body.get("prompt") or earlier):
         raise Invalid("input", "is required", "missing_required_parameter")
-    request.items += read_input(ask, body, "input", seal)
+    request.items += read_input(ask, body, "input", seal, earlier)
     if isinstance(body.get("tool_choice"), dict):
         inside(body, "tool_choice", partial(read_choice, ask))
     else:
@@ -40,11 +43,8 @@ def parse(body: Json, warnings: Warnings, seal: Seal) -> Ask:
         request.params["prompt"] = body["prompt"]
     if get(body, "context_management", list):
         warnings.adapted("context_management", "the gateway does not compact; see 'truncation'")
-    for name in ("previous_response_id", "conversation", "background"):
-        if body.get(name):
-            raise Invalid(
-                name, "needs stored state, which the gateway does not keep", "unsupported_parameter"
-            )
+    if get(body, "background", bool) and ask.store is False:
+        raise Invalid("background", "needs the response to be stored, so it can't go with 'store': false")
     return ask
 
 

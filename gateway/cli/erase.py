@@ -1,0 +1,23 @@
+from argparse import Namespace
+from pathlib import Path
+
+from gateway.config.load import load
+from gateway.store import upkeep
+from gateway.store.database import Database
+
+
+def run(args: Namespace, file: Path | None) -> None:
+    database = Database(load(file).config)
+    if not database.exists:
+        print(f"Nothing is stored: there is no {database.url.database}.")
+        return
+    erased = database.run(not args.dry_run, upkeep.erase, args.key, args.user, args.dry_run)
+    if not args.dry_run:
+        database.run(False, upkeep.scrub)
+    print("Would erase:" if args.dry_run else "Erased:")
+    for table, count in erased.rows.items():
+        print(f"  {count:>7}  {table}")
+    print(f"  {erased.anonymised:>7}  end users' names in the usage ledger")
+    if erased.upstream_ids:
+        print("Providers still hold these responses. Delete them there:")
+        print("\n".join(f"  {upstream_id}" for upstream_id in erased.upstream_ids))

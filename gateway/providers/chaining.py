@@ -1,0 +1,71 @@
+"""Upstream chaining: send a provider only what follows a reply that it has kept."""
+
+import time
+from hashlib import sha256
+
+import orjson
+
+from translators.errors import Failure, ProviderFailure
+from translators.history import split_system
+from translators.items import Anchor, Call, Item, Message, Result
+from translators.packing import pack
+
+_PAUSE = 3600
+
+
+class Continuity:
+    """Whether one provider is to be asked to keep replies, and whether it really does."""
+
+    def __init__(self, setting: bool | None, by_default: bool) -> None:
+        self._setting = setting
+        self._by_default = by_default
+        self._refusals = 0
+        self._paused_until = 0.0
+
+    def wanted(self, stored_anyway: bool) -> bool:
+        wanted = self._by_default and stored_anyway if self._setting is None else self._setting
+        return wanted and time.monotonic() >= self._paused_until
+
+    def worked(self) -> None:
+        self._refusals = 0
+
+    def refused(self) -> None:
+        """One refusal may be an id that has expired. Two running mean that it keeps nothing."""
+        self._refusals += 1
+        if self._refusals >= 2:
+            self._paused_until = time.monotonic() + _PAUSE
+
+
+def digest(items: list[Item]) -> str:
+    """Of all but the system prompt, which is sent every time."""
+    said: list[Item] = [item for item in split_system(items)[1] if not isinstance(item, Anchor)]
+    return sha256(orjson.dumps(pack(said))).hexdigest()[:32]
+
+
+def previous_id(items: list[Item], account: str) -> str:
+    """The id to chain from, if the provider's copy of the history is ours and only its next input is new."""
+    answered: list[str] = []
+    for index in range(len(items) - 1, -1, -1):
+        item = items[index]
+        if isinstance(item, Result):
+            answered.append(item.call_id)
+        elif not (isinstance(item, Message) and item.role != "assistant"):
+            break
+    else:
+        return ""
+    if not (isinstance(item, Anchor) and item.account == account and index < len(items) - 1):
+        return ""
+    asked: list[str] = []
+    for earlier in reversed(items[:index]):
+        if isinstance(earlier, Result | Anchor) or (
+            isinstance(earlier, Message) and earlier.role != "assistant"
+        ):
+            break
+        asked += [earlier.id] if isinstance(earlier, Call) else []
+    return item.id if sorted(asked) == sorted(answered) and item.digest == digest(items[:index]) else ""
+
+
+def names_id(failure: Failure, previous: str) -> bool:
+    words = f"{failure.message} {failure.param} {failure.code}".lower().replace(" ", "_")
+    named = previous.lower() in words or "previous_response" in words
+    return isinstance(failure, ProviderFailure) and failure.status in (400, 404) and named

@@ -1,0 +1,79 @@
+"""A background response's frames and lease, through which any worker can follow or cancel it."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import orjson
+from sqlalchemy import Connection, func, select, update
+
+from gateway.store import responses as stored
+from gateway.store.sql import LEASE, live, upsert
+from gateway.store.tables import Owner, frames, responses
+from translators.items import Json
+
+_c = responses.c
+_RUNNING = _c.lease_until.is_not(None)
+# Given a response's body and its next sequence number: the failed body, and the frames that say so.
+Obituary = Callable[[Json, int], tuple[Json, "Batch"]]
+
+
+@dataclass(frozen=True, slots=True)
+class Batch:
+    data: bytes
+    last_sequence: int
+
+
+def append(connection: Connection, owner: Owner, response_id: str, batch: Batch) -> None:
+    if batch.data:
+        row = {"response_id": response_id, "last_sequence": batch.last_sequence, "data": batch.data}
+        connection.execute(upsert(connection, frames).on_conflict_do_nothing(), row | owner.columns())
+
+
+def progress(connection: Connection, owner: Owner, response_id: str, batch: Batch) -> bool:
+    """Renew the lease and add frames. False if the turn was cancelled, deleted or given up for dead."""
+    renew = update(responses).where(_c.id == response_id, _RUNNING).values(lease_until=time.time() + LEASE)
+    if (cancelling := connection.scalar(renew.returning(_c.cancelling))) is None:
+        return False
+    append(connection, owner, response_id, batch)
+    return not cancelling
+
+
+def finish(connection: Connection, response_id: str, values: Json) -> bool:
+    """False if it has been ended already."""
+    ending = update(responses).where(_c.id == response_id, _RUNNING).values(**values, lease_until=None)
+    return connection.execute(ending).rowcount == 1
+
+
+def ask_to_cancel(connection: Connection, key: str, response_id: str) -> None:
+    connection.execute(update(responses).where(_c.id == response_id, _c.owner == key).values(cancelling=True))
+
+
+def frames_after(
+    connection: Connection, key: str, response_id: str, sequence: int
+) -> tuple[float | None, list[Batch]]:
+    """The lease is read first, so that a turn seen to have ended has all its frames here or further on."""
+    turn = connection.execute(
+        select(_c.lease_until).where(_c.id == response_id, _c.owner == key, live(responses))
+    ).first()
+    if turn is None:
+        raise stored.not_found(response_id)
+    later = select(frames.c.data, frames.c.last_sequence)
+    later = later.where(frames.c.response_id == response_id, frames.c.last_sequence > sequence)
+    return turn.lease_until, [
+        Batch(*row) for row in connection.execute(later.order_by(frames.c.last_sequence).limit(100))
+    ]
+
+
+def fail_abandoned(connection: Connection, obituary: Obituary, response_id: str | None = None) -> None:
+    """End the turns, or the one turn, whose process has stopped renewing its lease."""
+    abandoned = (
+        select(_c.id, _c.owner, _c.end_user, _c.body).where(_c.lease_until < time.time()).with_for_update()
+    )
+    for row in connection.execute(abandoned.where(_c.id == response_id) if response_id else abandoned).all():
+        last = connection.scalar(
+            select(func.max(frames.c.last_sequence)).where(frames.c.response_id == row.id)
+        )
+        body, batch = obituary(orjson.loads(row.body), 0 if last is None else last + 1)
+        finish(connection, row.id, {"status": body["status"], "body": orjson.dumps(body)})
+        append(connection, Owner(row.owner, row.end_user), row.id, batch)

@@ -1,0 +1,202 @@
+"""Conversations: a tree of entries, a head that marks the active branch, and a lease for the running turn."""
+
+import time
+from dataclasses import dataclass, field
+
+import orjson
+from sqlalchemy import Connection, delete, insert, or_, select, update
+
+from gateway.store.sql import LEASE, AnyRow, live
+from gateway.store.tables import Owner, conversations, entries
+from translators.errors import Failure
+from translators.items import Json
+
+_c = conversations.c
+
+
+@dataclass(slots=True)
+class Entry:
+    id: str
+    kind: str  # input, system or reply
+    items: list[Json]
+    transcript: bytes | None = None
+    target: str = ""
+    upstream_ids: list[str] = field(default_factory=list)
+    parent_id: str | None = None
+
+
+@dataclass(slots=True)
+class Tree:
+    id: str
+    user: str
+    head: str | None
+    entries: dict[str, Entry]
+
+    def branch(self, tip: str | None) -> list[Entry]:
+        """From the root to `tip`."""
+        found = []
+        while tip:
+            found.append(self.entries[tip])
+            tip = found[-1].parent_id
+        return found[::-1]
+
+    def holder(self, item_id: str) -> Entry | None:
+        held = (
+            entry for entry in self.entries.values() if any(item["id"] == item_id for item in entry.items)
+        )
+        return self.entries.get(item_id) or next(held, None)
+
+
+def not_found(conversation_id: str) -> Failure:
+    return Failure(
+        404, "conversation_not_found", f"There is no conversation with the id '{conversation_id[:100]}'."
+    )
+
+
+def create(connection: Connection, owner: Owner, row: Json, first: list[Entry]) -> None:
+    connection.execute(insert(conversations), row | owner.columns())
+    _grow(connection, owner, row["id"], None, first)
+
+
+def get(connection: Connection, key: str, conversation_id: str) -> AnyRow:
+    mine = select(conversations).where(_c.id == conversation_id, _c.owner == key, live(conversations))
+    if (row := connection.execute(mine).first()) is None:
+        raise not_found(conversation_id)
+    return row
+
+
+def load(connection: Connection, key: str, conversation_id: str) -> Tree:
+    row = get(connection, key, conversation_id)
+    found = {
+        each.id: Entry(
+            each.id,
+            each.kind,
+            orjson.loads(each.items),
+            each.transcript,
+            each.target,
+            parent_id=each.parent_id,
+        )
+        for each in connection.execute(select(entries).where(entries.c.conversation_id == conversation_id))
+    }
+    if row.head and row.head not in found:
+        raise not_found(conversation_id)  # it was deleted between the two queries
+    return Tree(row.id, row.end_user, row.head, found)
+
+
+def set_metadata(connection: Connection, key: str, conversation_id: str, metadata: Json) -> AnyRow:
+    get(connection, key, conversation_id)
+    connection.execute(
+        update(conversations).where(_c.id == conversation_id).values(metadata=orjson.dumps(metadata))
+    )
+    return get(connection, key, conversation_id)
+
+
+def remove(connection: Connection, key: str, conversation_id: str) -> None:
+    get(connection, key, conversation_id)
+    connection.execute(delete(conversations).where(_c.id == conversation_id))
+    connection.execute(delete(entries).where(entries.c.conversation_id == conversation_id))
+
+
+def lease(connection: Connection, key: str, conversation_id: str, head: str | None, holder: str) -> None:
+    """Take the conversation for one turn, provided that it is still as the turn read it."""
+    now = time.time()
+    free = or_(_c.lease_until.is_(None), _c.lease_until < now)
+    take = update(conversations).where(
+        _c.id == conversation_id, _c.owner == key, free, _c.head.is_not_distinct_from(head)
+    )
+    if connection.execute(take.values(lease_holder=holder, lease_until=now + LEASE)).rowcount != 1:
+        get(connection, key, conversation_id)
+        raise Failure(
+            409, "conversation_locked", "Another turn is running in this conversation. Wait for it to end."
+        )
+
+
+def renew(connection: Connection, conversation_id: str, holder: str) -> None:
+    held = update(conversations).where(_c.id == conversation_id, _c.lease_holder == holder)
+    connection.execute(held.values(lease_until=time.time() + LEASE))
+
+
+def release(
+    connection: Connection,
+    owner: Owner,
+    conversation_id: str,
+    holder: str,
+    parent: str | None,
+    added: list[Entry],
+    expires_at: float | None,
+) -> bool:
+    """Add entries under `parent` and make theirs the active branch. False if the lease had been lost."""
+    held = update(conversations).where(_c.id == conversation_id, _c.lease_holder == holder)
+    if (
+        connection.execute(held.values(lease_holder=None, lease_until=None, expires_at=expires_at)).rowcount
+        != 1
+    ):
+        return False
+    _grow(connection, owner, conversation_id, parent, added)
+    return True
+
+
+def append(
+    connection: Connection, owner: Owner, conversation_id: str, added: list[Entry], expires_at: float | None
+) -> None:
+    row = get(connection, owner.key, conversation_id)
+    lease(connection, owner.key, conversation_id, row.head, added[0].id)
+    release(
+        connection,
+        Owner(owner.key, owner.user or row.end_user),
+        conversation_id,
+        added[0].id,
+        row.head,
+        added,
+        expires_at,
+    )
+
+
+def remove_item(connection: Connection, key: str, conversation_id: str, item_id: str) -> AnyRow:
+    """The entry stays, to hold the tree together. A reply is then read from the items that it has left."""
+    entry = load(connection, key, conversation_id).holder(item_id)
+    left = [item for item in entry.items if item["id"] != item_id] if entry else []
+    if entry is None or len(left) == len(entry.items):
+        raise item_not_found(item_id)
+    connection.execute(
+        update(entries).where(entries.c.id == entry.id).values(items=orjson.dumps(left), transcript=None)
+    )
+    return get(connection, key, conversation_id)
+
+
+def item_not_found(item_id: str, param: str | None = None) -> Failure:
+    return Failure(404, "item_not_found", f"There is no item with the id '{item_id[:100]}'.", param)
+
+
+def items_of(connection: Connection, key: str, entry_ids: list[str]) -> list[Json]:
+    found = connection.scalars(
+        select(entries.c["items"]).where(entries.c.id.in_(entry_ids), entries.c.owner == key)
+    )
+    return [item for items in found for item in orjson.loads(items)]
+
+
+def _grow(
+    connection: Connection, owner: Owner, conversation_id: str, parent: str | None, added: list[Entry]
+) -> None:
+    rows = []
+    for entry in added:
+        place = {
+            "id": entry.id,
+            "conversation_id": conversation_id,
+            "parent_id": parent,
+            "created_at": time.time(),
+        }
+        content = {"kind": entry.kind, "items": orjson.dumps(entry.items), "transcript": entry.transcript}
+        served = {"target": entry.target, "upstream_ids": orjson.dumps(entry.upstream_ids)}
+        rows.append(place | content | served | owner.columns())
+        parent = entry.id
+    if rows:
+        connection.execute(insert(entries), rows)
+        connection.execute(update(conversations).where(_c.id == conversation_id).values(head=parent))
+
+
+def sweep(connection: Connection, limit: int) -> int:
+    ids = connection.scalars(select(_c.id).where(_c.expires_at <= time.time()).limit(limit)).all()
+    connection.execute(delete(conversations).where(_c.id.in_(ids)))
+    connection.execute(delete(entries).where(entries.c.conversation_id.in_(ids)))
+    return len(ids)

@@ -1,0 +1,100 @@
+"""Open a database and bring its schema up to date."""
+
+import os
+import sqlite3
+import threading
+import time
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import URL, Connection, Engine, create_engine, event, inspect, text
+
+REVISION = "0001"
+THREADS = 6
+_BUSY_SECONDS = 5
+_MIGRATION_LOCK = 0x7475726E
+_ALEMBIC = threading.Lock()  # its context is a global
+
+
+class NewerStore(Exception):
+    pass
+
+
+def open_engine(url: URL) -> Engine:
+    engine = _sqlite(url) if url.get_backend_name() == "sqlite" else _postgres(url)
+    try:
+        with engine.connect() as connection:
+            current = _revision(connection) == REVISION
+        if not current:
+            with engine.begin() as connection:
+                _migrate(connection)
+    except BaseException:
+        engine.dispose()
+        raise
+    return engine
+
+
+def _sqlite(url: URL) -> Engine:
+    path = Path(url.database or "")
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))  # it holds prompts
+    engine = create_engine(
+        url, pool_size=THREADS + 2, hide_parameters=True, connect_args={"timeout": _BUSY_SECONDS}
+    )
+    event.listen(engine, "connect", _set_up_sqlite)
+    return engine
+
+
+def _set_up_sqlite(connection: sqlite3.Connection, _: Any) -> None:
+    connection.isolation_level = None  # transactions begin when `begin_write` says so
+    deadline = time.monotonic() + _BUSY_SECONDS
+    while True:
+        try:
+            connection.execute("PRAGMA journal_mode=WAL")
+            break
+        except sqlite3.OperationalError:  # changing the mode does not wait its turn, as other statements do
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(0.02)
+    connection.execute("PRAGMA synchronous=NORMAL")  # survives a killed process, though not a power cut
+    connection.execute("PRAGMA secure_delete=ON")
+
+
+def _postgres(url: URL) -> Engine:
+    defaults = {"connect_timeout": "3", "tcp_user_timeout": "10000"}
+    return create_engine(
+        url.set(drivername="postgresql+psycopg", query={**defaults, **url.query}),
+        pool_size=THREADS,
+        pool_pre_ping=True,
+        hide_parameters=True,
+    )
+
+
+def begin_write(connection: Connection) -> None:
+    """SQLite must take its write lock first: a reader that turns writer fails at once if it is contended."""
+    if connection.dialect.name == "sqlite":
+        connection.connection.cursor().execute("BEGIN IMMEDIATE")
+
+
+def _revision(connection: Connection) -> str | None:
+    if not inspect(connection).has_table("alembic_version"):
+        return None
+    revision: str | None = connection.scalar(text("SELECT version_num FROM alembic_version"))
+    if revision and revision > REVISION:
+        raise NewerStore(f"it was written by a newer Turngate (format {revision})")
+    return revision
+
+
+def _migrate(connection: Connection) -> None:
+    """Under a lock, so that processes which start together take turns and the later ones find it done."""
+    from alembic import command
+    from alembic.config import Config
+
+    begin_write(connection)
+    if connection.dialect.name == "postgresql":
+        connection.execute(text(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})"))
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%"))
+    with _ALEMBIC:
+        command.upgrade(config, "head")

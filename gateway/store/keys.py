@@ -1,0 +1,44 @@
+"""Secrets that the store keeps: the hashes of keys made on the command line, and the generated seal key."""
+
+import secrets
+import time
+from collections.abc import Sequence
+
+from sqlalchemy import Connection, select, update
+
+from gateway.store.sql import AnyRow, upsert
+from gateway.store.tables import keys, settings
+
+
+def create(connection: Connection, name: str, digest: str, grants: bytes) -> bool:
+    """False if the name is taken."""
+    row = {"name": name, "hash": digest, "grants": grants, "created_at": time.time()}
+    return (
+        connection.scalar(
+            upsert(connection, keys).values(row).on_conflict_do_nothing().returning(keys.c.name)
+        )
+        is not None
+    )
+
+
+def revoke(connection: Connection, name: str) -> bool:
+    ending = (
+        update(keys).where(keys.c.name == name, keys.c.revoked_at.is_(None)).values(revoked_at=time.time())
+    )
+    return connection.execute(ending).rowcount == 1
+
+
+def every(connection: Connection) -> Sequence[AnyRow]:
+    return connection.execute(select(keys).order_by(keys.c.name)).all()
+
+
+def seal_key(connection: Connection) -> str | None:
+    key: str | None = connection.scalar(select(settings.c.value).where(settings.c.name == "seal_key"))
+    return key
+
+
+def make_seal_key(connection: Connection) -> str:
+    """The first process to get here chooses it for all."""
+    row = {"name": "seal_key", "value": secrets.token_urlsafe(32)}
+    connection.execute(upsert(connection, settings).values(row).on_conflict_do_nothing())
+    return seal_key(connection) or row["value"]

@@ -1,0 +1,45 @@
+"""What the gateway remembers for clients that forget, and the calls that wait for their approval."""
+
+from collections.abc import Sequence
+
+from sqlalchemy import Connection, delete, insert, or_, select
+
+from gateway.store.sql import AnyRow, live
+from gateway.store.tables import Owner, approvals, recall
+from translators.errors import Invalid
+from translators.items import Json
+
+MAX_LOOKUPS = 5000
+
+
+def add(connection: Connection, row: Json) -> None:
+    connection.execute(insert(recall), row)
+
+
+def find(connection: Connection, owner: Owner, tokens: list[str], digests: list[str]) -> Sequence[AnyRow]:
+    c = recall.c
+    named = or_(c.id.in_(tokens[-MAX_LOOKUPS:]), c.digest.in_(digests[-MAX_LOOKUPS:]))
+    mine = (c.owner == owner.key, c.end_user == owner.user, live(recall))
+    return connection.execute(
+        select(c.id, c.digest, c.transcript).where(named, *mine).limit(4 * MAX_LOOKUPS)
+    ).all()
+
+
+def propose(connection: Connection, rows: list[Json]) -> None:
+    connection.execute(insert(approvals), rows)
+
+
+def proposed(connection: Connection, owner: Owner, call_ids: list[str], consume: bool) -> list[bytes]:
+    """The calls as they were proposed. Consuming is all or nothing, and only one turn can do it."""
+    c = approvals.c
+    mine = (c.id.in_(call_ids), c.owner == owner.key, c.end_user == owner.user, live(approvals))
+    query = (
+        delete(approvals).where(*mine).returning(c.id, c.call)
+        if consume
+        else select(c.id, c.call).where(*mine)
+    )
+    found = {row.id: row.call for row in connection.execute(query)}
+    if len(found) < len(call_ids):
+        problem = "answers an approval request that is unknown, has expired or was answered already"
+        raise Invalid("input", problem, "approval_not_found")
+    return [found[call_id] for call_id in call_ids]

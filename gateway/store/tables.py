@@ -1,0 +1,127 @@
+"""The schema, the same on SQLite and PostgreSQL. A change here needs a migration.
+
+JSON is kept as bytes, since a database's own JSON type reorders keys and refuses NUL. Times are Unix seconds.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, LargeBinary, MetaData, Table, Text
+
+metadata = MetaData()
+
+
+@dataclass(frozen=True, slots=True)
+class Owner:
+    """Whose a row is. Both are empty rather than null when unknown, so that they compare."""
+
+    key: str
+    user: str = ""
+
+    def columns(self) -> dict[str, Any]:
+        return {"owner": self.key, "end_user": self.user}
+
+
+def _column(name: str, kind: Any, optional: bool = False, **options: Any) -> Column[Any]:
+    return Column(name, kind, nullable=optional, **options)
+
+
+def _owned(name: str, *columns: Column[Any]) -> Table:
+    owner = (_column("owner", Text), _column("end_user", Text))
+    return Table(
+        name, metadata, _column("id", Text, primary_key=True), *owner, _column("created_at", Double), *columns
+    )
+
+
+# Each response holds only what it added, and points at the one before.
+responses = _owned(
+    "responses",
+    _column("parent_id", Text, True, index=True),
+    _column("conversation_id", Text, True),
+    _column("conversation_head", Text, True),  # the entry that it followed there
+    _column("expires_at", Double, True, index=True),  # 0 once deleted; it stays while a later one needs it
+    _column("status", Text),
+    _column("body", LargeBinary),  # the response object
+    _column("input", LargeBinary),  # the request's own items
+    _column("transcript", LargeBinary),  # what the turn added, as packed items
+    _column("target", Text),  # the provider/model that served it
+    _column("upstream_ids", LargeBinary),  # what providers were asked to keep
+    _column("lease_until", Double, True, index=True),  # set while a background turn runs
+    _column("cancelling", Boolean),
+)
+
+# A background response's stream, in batches.
+frames = Table(
+    "frames",
+    metadata,
+    _column("response_id", Text, primary_key=True),
+    _column("last_sequence", Integer, primary_key=True),
+    _column("owner", Text),
+    _column("end_user", Text),
+    _column("data", LargeBinary),
+)
+
+conversations = _owned(
+    "conversations",
+    _column("expires_at", Double, True, index=True),
+    _column("metadata", LargeBinary),
+    _column("head", Text, True),  # the last entry of the active branch
+    _column("lease_holder", Text, True),  # the turn that is running
+    _column("lease_until", Double, True),
+)
+
+# A conversation is a tree of these: one input item, one system prompt or one whole reply.
+entries = _owned(
+    "entries",
+    _column("conversation_id", Text, index=True),
+    _column("parent_id", Text, True),
+    _column("kind", Text),
+    _column("items", LargeBinary),  # as clients see them
+    _column("transcript", LargeBinary, True),  # a reply, as the model is to see it
+    _column("target", Text),
+    _column("upstream_ids", LargeBinary),
+)
+
+recall = _owned(
+    "recall",
+    _column("expires_at", Double, True, index=True),
+    _column("digest", Text, True, index=True),
+    _column("transcript", LargeBinary),
+    _column("upstream_ids", LargeBinary),
+)
+
+# Calls that wait for a client's word. Answering one deletes it.
+approvals = _owned("approvals", _column("expires_at", Double, True, index=True), _column("call", LargeBinary))
+
+turns = _owned(
+    "turns",
+    _column("expires_at", Double, True, index=True),
+    _column("reply_id", Text, index=True),
+    _column("outcome", Text),
+    _column("record", LargeBinary),
+)
+Index("ix_turns_created_at", turns.c.created_at)
+
+COUNTS = ("turns", "input", "output", "cache_read", "cache_write", "reasoning", "estimated", "unpriced")
+usage = Table(
+    "usage",
+    metadata,
+    _column("owner", Text, primary_key=True),
+    _column("hour", BigInteger, primary_key=True),  # its first second
+    _column("end_user", Text, primary_key=True),
+    _column("model", Text, primary_key=True),
+    *(_column(name, BigInteger) for name in COUNTS),  # the last two count turns
+    _column("cost", Double),  # US dollars, of the turns that have a price
+)
+
+keys = Table(
+    "keys",
+    metadata,
+    _column("name", Text, primary_key=True),
+    _column("hash", Text),
+    _column("grants", LargeBinary),
+    _column("created_at", Double),
+    _column("revoked_at", Double, True),  # the row stays, so that no new key inherits its name and data
+)
+
+settings = Table("settings", metadata, _column("name", Text, primary_key=True), _column("value", Text))

@@ -1,0 +1,93 @@
+"""Remember what clients drop, and put it back. It is never the reason that a turn fails."""
+
+import time
+
+import orjson
+
+from gateway.store import recall
+from gateway.store.database import StoreFailure
+from gateway.store.sql import expiry
+from gateway.turn.plan import Plan
+from gateway.turn.services import Services
+from translators.items import Call, Item, Json, Reasoning
+from translators.packing import pack, unpack
+from translators.recall import Digest, Span, find_replies, has_our_calls, restored
+
+_MISS = "history: an earlier reply was not recalled, so any tool rounds and reasoning in it are missing"
+_ANONYMOUS = "history: earlier tool rounds are recalled only for a known end user; send safety_identifier"
+
+
+def is_hidden(said: list[Item]) -> bool:
+    """Whether a turn holds what a client won't send back and the model will want."""
+    calls = [item for item in said if isinstance(item, Call)]
+    signed = any(isinstance(item, Reasoning) and item.signature for item in said)
+    return any(call.server for call in calls) or (signed and bool(calls))
+
+
+class Recall:
+    def __init__(self, plan: Plan, services: Services) -> None:
+        self._plan = plan
+        self._services = services
+        self._digest: Digest | None = None
+        grants = plan.access.grants
+        # Otherwise two people with the same history would get each other's rounds.
+        self._one_person = bool(plan.ask.user) or grants is None or grants.single_user
+
+    async def restore(self, items: list[Item]) -> list[Item]:
+        plan = self._plan
+        if not self._services.config.recall or not (plan.servers or has_our_calls(items)):
+            return items
+        spans = find_replies(items)
+        if plan.servers and self._one_person:
+            self._digest = Digest(items, spans)
+        exact = plan.ask.exact
+        spans = [span for span in spans if exact.isdisjoint(map(id, items[span.start : span.end]))]
+        wanted = [span for span in spans if span.tokens or span.digest]
+        if plan.servers and len(wanted) < len(spans):
+            plan.ask.warnings.note(_ANONYMOUS)
+        found = await self._find(wanted) if wanted else {}
+
+        history: list[Item] = []
+        position = 0
+        for span in wanted:
+            saved = [found.get(handle, set()) for handle in span.tokens or [span.digest]]
+            if any(len(transcripts) != 1 for transcripts in saved):
+                if span.tokens or plan.ask.store is not False:
+                    plan.ask.warnings.note(_MISS)
+            elif native := [item for (packed,) in saved for item in unpack(orjson.loads(packed))]:
+                history += items[position : span.start] + restored(items[span.start : span.end], native)
+                position = span.end
+        return history + items[position:] if position else items
+
+    async def _find(self, spans: list[Span]) -> dict[str, set[bytes]]:
+        database = self._services.database
+        tokens = [token for span in spans for token in span.tokens]
+        digests = [span.digest for span in spans if not span.tokens]
+        found: dict[str, set[bytes]] = {}
+        try:
+            for row in (
+                await database.read(recall.find, self._plan.owner, tokens, digests) if database.exists else ()
+            ):
+                for handle in (row.id, row.digest):
+                    found.setdefault(handle, set()).add(row.transcript)
+        except StoreFailure as failure:
+            self._plan.ask.warnings.note(f"history: nothing was recalled. {failure.message}")
+        return found
+
+    def row(self, said: list[Item], text: str, upstream_ids: bytes) -> Json | None:
+        """A reply with nothing hidden leaves only its digest, so that it is not taken for a miss."""
+        hidden = is_hidden(said)
+        theirs = [item for item in said if isinstance(item, Call) and not item.server]
+        digest = self._digest.next(text, theirs) if self._digest else None
+        findable = bool(digest or theirs or self._plan.ask.surface == "responses")
+        if not ((hidden and findable) or (digest and said)):
+            return None
+        return {
+            **self._plan.owner.columns(),
+            "id": self._plan.token,
+            "created_at": time.time(),
+            "expires_at": expiry(self._services.config.retention.recall),
+            "digest": digest,
+            "transcript": orjson.dumps(pack(said if hidden else [])),
+            "upstream_ids": upstream_ids,
+        }

@@ -1,0 +1,119 @@
+"""Find the model's replies in a history, say how each can be recognised, and put back what it held.
+
+A turn has a random token. Its reply is known again by a call id that holds the token, or by a digest of
+everything that a client would keep: the text and the client's own calls, of it and of all before it.
+"""
+
+import re
+from dataclasses import dataclass, field, replace
+from hashlib import sha256
+
+import orjson
+
+from translators.items import Call, Item, Message, Part, Reasoning, Result, Text, parse_arguments
+
+_OUR_CALL = re.compile(r"call_([0-9a-f]{24})_\d+").fullmatch
+
+
+def our_call_id(token: str, number: int) -> str:
+    return f"call_{token}_{number}"
+
+
+@dataclass(slots=True)
+class Span:
+    """One reply, as `items[start:end]`."""
+
+    start: int
+    end: int
+    tokens: dict[str, None] = field(default_factory=dict)
+    digest: str = ""
+
+
+def has_our_calls(items: list[Item]) -> bool:
+    return any(type(item) is Call and _OUR_CALL(item.id) for item in items)
+
+
+def find_replies(items: list[Item]) -> list[Span]:
+    spans: list[Span] = []
+    server_calls: set[str] = set()
+    for index, item in enumerate(items):
+        if isinstance(item, Message) and item.role != "assistant":
+            continue
+        if isinstance(item, Result) and item.call_id not in server_calls:
+            continue
+        if not spans or spans[-1].end != index:
+            spans.append(Span(index, index))
+        spans[-1].end = index + 1
+        if isinstance(item, Call):
+            if item.server:
+                server_calls.add(item.id)
+            if ours := _OUR_CALL(item.id):
+                spans[-1].tokens[ours[1]] = None
+    return spans
+
+
+class Digest:
+    """Gives each span its digest, and can then give one to the reply that comes next."""
+
+    def __init__(self, items: list[Item], spans: list[Span]) -> None:
+        self._hash = sha256()
+        position = 0
+        for span in spans:
+            self._add_inputs(items[position : span.start])
+            reply = items[span.start : span.end]
+            span.digest = self.next(_text(reply), _client_calls(reply))
+            position = span.end
+        self._add_inputs(items[position:])
+
+    def next(self, text: str, calls: list[Call]) -> str:
+        made = [(call.name, parse_arguments(call.arguments)) for call in calls]
+        self._hash.update(repr((text.strip(), made)).encode())
+        return self._hash.hexdigest()
+
+    def _add_inputs(self, items: list[Item]) -> None:
+        for item in items:
+            if isinstance(item, Message | Result):
+                role = item.role if isinstance(item, Message) else "tool"
+                self._hash.update(orjson.dumps([role, [*map(_content, item.parts)]]))
+
+
+def restored(sent: list[Item], saved: list[Item]) -> list[Item]:
+    """The saved reply, with any changes that the client made to the parts that it saw."""
+    theirs = {call.id: call for call in _client_calls(sent)}
+    items: list[Item] = []
+    for item in saved:
+        if isinstance(item, Call) and not item.server:
+            if (call := theirs.pop(item.id, None)) is None:
+                continue
+            same = (call.name, parse_arguments(call.arguments)) == (
+                item.name,
+                parse_arguments(item.arguments),
+            )
+            item = replace(item, cache=call.cache) if same else call
+        items.append(item)
+    # Some clients drop the text beside calls, and some put the reasoning in front of it. Neither is an edit.
+    text, original = _text(sent).strip(), _text(saved).strip()
+    thoughts = (item.text for item in saved if isinstance(item, Reasoning) and item.text)
+    if text not in original and not (original in text and any(thought in text for thought in thoughts)):
+        items = [item for item in items if not (isinstance(item, Message) and item.role == "assistant")]
+        last_calls = next((i for i in range(len(items), 0, -1) if not isinstance(items[i - 1], Call)), 0)
+        items[last_calls:last_calls] = [item for item in sent if isinstance(item, Message)]
+    return [*items, *theirs.values()]
+
+
+def _client_calls(items: list[Item]) -> list[Call]:
+    return [item for item in items if isinstance(item, Call) and not item.server]
+
+
+def _text(items: list[Item]) -> str:
+    parts = [
+        part
+        for item in items
+        if isinstance(item, Message) and item.role == "assistant"
+        for part in item.parts
+    ]
+    return "".join([part.text for part in parts if isinstance(part, Text)])
+
+
+def _content(part: Part) -> str:
+    return part.text if isinstance(part, Text) else part.data or part.url or part.file_id

@@ -1,0 +1,106 @@
+"""Items as the stateful routes list them: with ids, and in their long form."""
+
+import re
+
+from translators.errors import Invalid
+from translators.items import Call, Item, Json, Message, Part, Result, Text, text_of
+
+_PREFIXES = {"message": "msg", "function_call": "fc", "function_call_output": "fco", "reasoning": "rs"}
+_OUR_ITEM = re.compile(r"[a-z]+_([0-9a-f]{24})(_i?\d+)?").fullmatch
+
+
+def token_of(item_id: str) -> str | None:
+    """The turn that an item's id comes from."""
+    match = _OUR_ITEM(item_id)
+    return match[1] if match else None
+
+
+def reference_in(item: object) -> str | None:
+    """The id that an `item_reference` names. Its type can be left out."""
+    if isinstance(item, dict) and isinstance(item.get("id"), str):
+        kind = item.get("type")
+        return item["id"] if kind == "item_reference" or (kind is None and "role" not in item) else None
+    return None
+
+
+def as_items(given: str | list[Json] | None) -> list[Json]:
+    return [{"role": "user", "content": given}] if isinstance(given, str) else given or []
+
+
+def listed(items: list[Json], token: str, keep_ids: bool = True) -> list[Json]:
+    """Input items, which have been read without error, in the form that the schema gives stored ones."""
+    out = []
+    for index, given in enumerate(items):
+        item = {**given, "type": given.get("type") or "message"}
+        if not (keep_ids and isinstance(item.get("id"), str)):
+            item["id"] = f"{_PREFIXES.get(item['type'], 'item')}_{token}_i{index}"
+        if item["type"] == "message":
+            content = item["content"]
+            parts = [{"type": "text", "text": content}] if isinstance(content, str) else content
+            item["content"] = [_long_part(part, item["role"]) for part in parts]
+        item["status"] = item.get("status") or "completed"
+        out.append(item)
+    return out
+
+
+def _long_part(part: Json, role: str) -> Json:
+    if part["type"] == "input_image":
+        return {**part, "detail": part.get("detail") or "auto"}
+    if part["type"] not in ("text", "input_text", "output_text"):
+        return part
+    if role == "assistant":
+        return {"annotations": [], "logprobs": [], **part, "type": "output_text"}
+    return {**part, "type": "input_text"}
+
+
+def from_transcript(items: list[Item]) -> list[Json]:
+    """What a Chat client sent, as input items."""
+    out: list[Json] = []
+    for item in items:
+        if isinstance(item, Message):
+            out.append({"role": item.role, "content": [*map(_part, item.parts)]})
+        elif isinstance(item, Call):
+            out.append(
+                {"type": "function_call", "call_id": item.id, "name": item.name, "arguments": item.arguments}
+            )
+        elif isinstance(item, Result):
+            plain = all(isinstance(part, Text) for part in item.parts)
+            output = text_of(item.parts) if plain else [*map(_part, item.parts)]
+            out.append({"type": "function_call_output", "call_id": item.call_id, "output": output})
+    return out
+
+
+def _part(part: Part) -> Json:
+    if isinstance(part, Text):
+        return {"type": "input_text", "text": part.text}
+    if part.kind == "image" and not part.file_id:
+        return {"type": "input_image", "image_url": part.address, "detail": part.detail}
+    if part.file_id:
+        return {"type": "input_file", "file_id": part.file_id}
+    return {
+        "type": "input_file",
+        "filename": part.name,
+        "file_url" if part.url else "file_data": part.address,
+    }
+
+
+def page(items: list[Json], order: str | None, after: str | None, limit: str | None) -> Json:
+    """`items` are oldest first."""
+    if order not in (None, "asc", "desc"):
+        raise Invalid("order", "must be asc or desc")
+    if limit is not None and not (
+        limit.isascii() and limit.isdigit() and len(limit) < 4 and 1 <= int(limit) <= 100
+    ):
+        raise Invalid("limit", "must be from 1 to 100")
+    items = items if order == "asc" else items[::-1]
+    ids = [item["id"] for item in items]
+    if after and after not in ids:
+        raise Invalid("after", "is not the id of one of these items")
+    start = ids.index(after) + 1 if after else 0
+    end = start + int(limit or 20)
+    return list_of(items[start:end], end < len(items))
+
+
+def list_of(items: list[Json], more: bool = False) -> Json:
+    first, last = (items[0]["id"], items[-1]["id"]) if items else ("", "")
+    return {"object": "list", "data": items, "first_id": first, "last_id": last, "has_more": more}
