@@ -5,18 +5,19 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import yaml
 from dotenv import load_dotenv
-from pydantic import TypeAdapter, ValidationError
+from pydantic import Field, TypeAdapter, ValidationError
 
 from gateway.config.mistakes import ConfigError, explain, suggest
 from gateway.config.providers import Endpoint, endpoints
-from gateway.config.schema import Config, TurnConfig
+from gateway.config.schema import Address, Config, Headers, Section, TurnConfig
 from translators.profiles import Profile
 
 DEFAULT_FILE = Path("turngate.yaml")
+_TAG = "tag:yaml.org,2002:"
 _REFERENCE = re.compile(r"\$(\$?)\{([^}]*)\}")
 
 
@@ -44,8 +45,9 @@ def load(file: Path | None, port: int = 0) -> Setup:
 
 
 def build(data: Any, folder: Path, env: Mapping[str, str], port: int = 0) -> Setup:
+    data = _with_desktop_servers(_expand(data, "", folder, env))
     try:
-        config = Config.model_validate(_expand(data, "", folder, env), context={"folder": folder})
+        config = Config.model_validate(data, context={"folder": folder})
     except ValidationError as error:
         raise explain(error, Config) from None
     setup = Setup(config, endpoints(config.providers, env, port))
@@ -57,28 +59,96 @@ def build(data: Any, folder: Path, env: Mapping[str, str], port: int = 0) -> Set
 
 class _Loader(yaml.SafeLoader):
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
-        """YAML lets the last of two equal keys win in silence."""
         seen = set()
-        for key, _ in node.value:
-            if isinstance(key.value, str) and key.value in seen:
-                raise ConfigError(f"line {key.start_mark.line + 1}", f"'{key.value}' is given twice")
-            seen.add(str(key.value))
+        for key, value in node.value:
+            line = f"line {key.start_mark.line + 1}"
+            if not isinstance(key, yaml.ScalarNode):
+                raise ConfigError(line, "expected a name before the colon. A variable is written ${NAME}")
+            if node.flow_style and value.tag == _TAG + "null" and key.end_mark.index == value.end_mark.index:
+                raise ConfigError(line, "expected 'key: value', with a space after the colon")
+            if key.value in seen:  # YAML would let the last one win in silence
+                raise ConfigError(line, f"'{key.value}' is given twice")
+            seen.add(key.value)
+            if key.tag != _TAG + "merge":
+                key.tag = _TAG + "str"  # a name may be `on` or `2024`
         return super().construct_mapping(node, deep)
+
+    def as_written(self, node: yaml.ScalarNode) -> Any:
+        """YAML would make 83 of 0123, 1.1 of 1.10 and a date of 2023-06-01. The schema reads such text."""
+        if node.tag == _TAG + "float" and node.value == repr(number := self.construct_yaml_float(node)):
+            return number
+        return int(node.value) if re.fullmatch(r"0|-?[1-9][0-9]{0,17}", node.value) else node.value
+
+
+for _kind in ("int", "float", "timestamp", "value"):
+    _Loader.add_constructor(_TAG + _kind, _Loader.as_written)
 
 
 def read_yaml(file: Path) -> Any:
     try:
-        return yaml.load(file.read_bytes(), _Loader)
+        return yaml.load(raw := file.read_bytes(), _Loader)
     except OSError as error:
         raise ConfigError("", f"can't be read: {error.strerror}") from None
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         where = f"line {mark.line + 1}, column {mark.column + 1}" if mark else ""
-        hint = " (indent with spaces, not tabs)" if "\\t" in str(error.problem) else ""
-        hint = hint or (' (inside {...}, write "${NAME}" in quotes)' if "'{'" in str(error.problem) else "")
-        raise ConfigError(where, f"not valid YAML: {error.problem}{hint}") from None
+        raise ConfigError(where, f"not valid YAML: {_yaml_problem(str(error.problem), raw)}") from None
     except yaml.YAMLError:
         raise ConfigError("", "is not UTF-8 text; save it as that") from None
+
+
+def _yaml_problem(problem: str, raw: bytes) -> str:
+    if re.search("alias|tag", problem):  # PyYAML quotes the value, which may be a secret
+        return "a value that starts with * or ! needs quotes"
+    if "\N{NO-BREAK SPACE}".encode() in raw:
+        problem += " (the file has no-break spaces, as text copied from a web page does; retype them)"
+    hints = {
+        "'`'": "remove the ``` lines",
+        "'\\t'": "indent with spaces, not tabs",
+        "'{'": 'inside {...} and [...], write "${NAME}" in quotes',
+        "escape": "write a path with backslashes in single quotes",
+    }
+    return next((f"{problem} ({hint})" for sign, hint in hints.items() if sign in problem), problem)
+
+
+class _DesktopServer(Section):
+    """An entry of the `mcpServers` block that desktop clients use."""
+
+    type: Literal["stdio", "http", "streamable-http", "streamableHttp", "sse"] | None = None
+    command: str | None = None
+    args: list[str] = Field(default_factory=list)
+    env: dict[str, str] = Field(default_factory=dict)
+    url: Address | None = None
+    headers: Headers = Field(default_factory=dict)
+    disabled: bool = False
+
+
+def _with_desktop_servers(data: Any) -> Any:
+    """Turn a pasted `mcpServers` block into `tools`."""
+    if not isinstance(data, dict) or not isinstance(tools := data.get("tools") or {}, dict):
+        return data
+    if "mcpServers" in tools:
+        raise ConfigError("tools.mcpServers", "expected at the top level, beside tools")
+    kind = dict[str, _DesktopServer]
+    try:
+        servers = TypeAdapter(kind).validate_python(data.pop("mcpServers", None) or {})
+    except ValidationError as error:
+        raise explain(error, kind, "mcpServers") from None
+    for label, server in servers.items():
+        at = f"mcpServers.{label}"
+        if server.disabled:
+            continue
+        if label in tools:
+            raise ConfigError(at, "is in tools too; expected it in one place")
+        if server.type == "sse":
+            raise ConfigError(f"{at}.type", "the old SSE transport is not served; use http, often at /mcp")
+        if server.command and not (server.url or server.headers):
+            tools[label] = {"command": [server.command, *server.args], "env": server.env}
+        elif server.url and not (server.command or server.args or server.env):
+            tools[label] = {"url": server.url, "headers": server.headers}
+        else:
+            raise ConfigError(at, "expected either command (with args and env) or url (with headers)")
+    return {**data, "tools": tools}
 
 
 def _expand(value: Any, at: str, folder: Path, env: Mapping[str, str]) -> Any:
@@ -89,6 +159,8 @@ def _expand(value: Any, at: str, folder: Path, env: Mapping[str, str]) -> Any:
         if escaped:
             return match[0][1:]
         if not name.startswith("file:"):
+            if not name.isidentifier():  # not shown: in ${NAME:-default}, the default may be a secret
+                raise ConfigError(at, "expected ${NAME} or ${file:PATH}; write $${ for a literal ${")
             if name not in env:
                 raise ConfigError(at, f"the environment variable {name} is not set")
             return env[name]

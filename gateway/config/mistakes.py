@@ -2,9 +2,19 @@
 
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
-from typing import Any, get_args
+from types import NoneType, UnionType
+from typing import Any, get_args, get_origin
 
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
+
+_PROBLEMS = {
+    "missing": "this key is required",
+    "model_type": "expected keys and values",
+    "dict_type": "expected keys and values",
+    "string_type": "expected text; put it in quotes if YAML takes it for something else",
+    "int_parsing": "expected a whole number",
+    "float_parsing": "expected a number, with no unit",
+}
 
 
 class ConfigError(Exception):
@@ -19,26 +29,38 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     return f"expected one of {', '.join(known)}" if known else "none is configured"
 
 
-def explain(error: ValidationError, root: type[BaseModel] | None = None, at: str = "") -> ConfigError:
+def explain(error: ValidationError, root: Any = None, at: str = "") -> ConfigError:
+    """`root` is the type that was being read. With it, a misspelt key gets a suggestion."""
     problems: dict[str, str] = {}
     for each in error.errors():
-        keys = [key for key in each["loc"] if not (isinstance(key, str) and ("[" in key or key == "bool"))]
+        keys, siblings = _follow(root, each["loc"])
         path = at + "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in keys)
-        problem = each["msg"].removeprefix("Value error, ").replace("Input should be", "expected")
-        if each["type"] == "extra_forbidden" and root:
-            problem = f"unknown key; {suggest(str(keys[-1]), _keys_at(root, keys[:-1]))}"
-        elif each["type"] == "missing":
-            problem = "this key is required"
-        elif each["type"] in ("model_type", "dict_type"):
-            problem = "expected keys and values"
-        problems.setdefault(path.lstrip("."), problem)
+        problem = _PROBLEMS.get(each["type"]) or each["msg"].removeprefix("Value error, ")
+        if each["type"] == "extra_forbidden":
+            problem = f"unknown key; {suggest(str(keys[-1]), siblings)}"
+        elif each["input"] is None and each["type"].endswith("_type"):
+            problem = "expected a value, and there is none"
+        elif each["type"] == "value_error" and not problem.startswith("expected") and "url" in str(keys[-1:]):
+            problem = "expected a valid address"  # urllib quotes the part that it can't read
+        problems.setdefault(path.lstrip("."), problem.replace("Input should be", "expected"))
     return ConfigError(
         "", "\n".join(f"{path or 'the file'}: {problem}" for path, problem in problems.items())
     )
 
 
-def _keys_at(root: type[BaseModel], path: Sequence[str | int]) -> Iterable[str]:
-    kind: Any = root
-    for key in path:
-        kind = kind.model_fields[key].annotation if hasattr(kind, "model_fields") else get_args(kind)[-1]
-    return getattr(kind, "model_fields", ())
+def _follow(kind: Any, location: Sequence[str | int]) -> tuple[list[str | int], Iterable[str]]:
+    """The path without pydantic's own steps, and the keys of the last section on it."""
+    keys: list[str | int] = []
+    fields: dict[str, Any] = {}
+    for key in location:
+        if isinstance(kind, UnionType) and len(members := set(get_args(kind)) - {NoneType}) == 1:
+            (kind,) = members
+        if get_origin(kind) is dict:  # the key is a name of the operator's choosing
+            kind = get_args(kind)[1]
+        elif hasattr(kind, "model_fields") and key != "[key]":
+            fields = kind.model_fields
+            kind = fields[str(key)].annotation if key in fields else None
+        elif isinstance(key, str) and ("[" in key or key == "bool"):  # a member of a union
+            continue
+        keys.append(key)
+    return keys, fields

@@ -71,10 +71,8 @@ def _endpoint(name: str, config: ProviderConfig, env: Mapping[str, str], port: i
         raise ConfigError(f"{at}.preset", f"unknown preset; {suggest(preset, presets())}")
     facts = presets().get(preset, {})
     if not (wire := config.wire or facts.get("wire")):
-        known = suggest(name, presets())
-        raise ConfigError(
-            f"{at}.wire", f"expected one of {', '.join(WIRES)}, or a known provider's name ({known})"
-        )
+        problem = f"expected one of {', '.join(WIRES)}, since '{name}' is not a known provider"
+        raise ConfigError(f"{at}.wire", f"{problem} (for that name, {suggest(name, presets())})")
 
     # The environment's key goes only to the address that the environment or the preset gives.
     filled: dict[str, Any] = {}
@@ -96,12 +94,12 @@ def _endpoint(name: str, config: ProviderConfig, env: Mapping[str, str], port: i
         raise ConfigError(at, "Bedrock needs botocore: install turngate with the 'bedrock' extra")
     if bool(config.aws_access_key_id) != bool(config.aws_secret_access_key):
         raise ConfigError(at, "expected aws_access_key_id and aws_secret_access_key together")
-    if not config.base_url and config.api_key is None and facts.get("key_env") and wire != "bedrock":
+    if not config.base_url and not config.api_key and facts.get("key_env") and wire != "bedrock":
         raise ConfigError(f"{at}.api_key", f"expected a key, here or in {facts['key_env'][0]}")
     region = Endpoint(name, preset, wire, "", config).region
     if not (url := config.base_url or facts.get("base_url") or _cloud_url(preset, region)):
         raise ConfigError(f"{at}.base_url", "expected the provider's address")
-    return Endpoint(name, preset, wire, _base(url, wire, facts.get("base_path", "/v1"), at), config)
+    return Endpoint(name, preset, wire, _base(url, wire, facts, at), config)
 
 
 def _env_key(facts: Mapping[str, Any], env: Mapping[str, str]) -> str | None:
@@ -122,7 +120,7 @@ def _cloud_url(preset: str, region: str) -> str:
     return f"https://{'' if region == 'global' else f'{region}-'}aiplatform.googleapis.com"
 
 
-def _base(url: str, wire: str, usual_path: str, at: str) -> str:
+def _base(url: str, wire: str, facts: Mapping[str, Any], at: str) -> str:
     """People paste it with or without its version, and sometimes with a whole route."""
     parts = urlsplit(url)
     if parts.query or parts.fragment or parts.username:
@@ -130,5 +128,7 @@ def _base(url: str, wire: str, usual_path: str, at: str) -> str:
     url = re.sub(r"/(chat/completions|responses|messages)$", "", url.rstrip("/"))
     if not WIRES[wire].versioned_base:
         return re.sub(r"/v1(beta1?)?$", "", url)
-    path = urlsplit(url).path
+    if (known := str(facts.get("base_url", ""))).startswith(url + "/"):
+        return known
+    path, usual_path = urlsplit(url).path, str(facts.get("base_path", "/v1"))
     return url + usual_path.removeprefix(path) if usual_path.startswith(path) else url
