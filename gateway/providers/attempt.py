@@ -103,6 +103,7 @@ async def run_attempt(
     if reader is None:
         raise ProviderFailure("connection", "it could not be reached")
     reader.close()
+    record.first_output = record.first_output or dog.loop.time()  # a whole reply comes all at once
 
 
 def _note_headers(response: httpx.Response, record: Attempt) -> str:

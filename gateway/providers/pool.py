@@ -1,6 +1,7 @@
 """The connections to everything upstream: no cap, no cookies, and open for as long as the process."""
 
 import ssl
+from contextlib import suppress
 from functools import cache, lru_cache
 from pathlib import Path
 from urllib.request import getproxies_environment, proxy_bypass_environment  # type: ignore[attr-defined]
@@ -8,6 +9,8 @@ from urllib.request import getproxies_environment, proxy_bypass_environment  # t
 import aiohttp
 import httpx
 from httpx_aiohttp import AiohttpTransport
+
+from translators.errors import ProviderFailure
 
 NETWORK_ERRORS = (httpx.HTTPError, aiohttp.ClientError, OSError)
 _LIMITS = httpx.Limits(max_connections=None, max_keepalive_connections=None, keepalive_expiry=30)
@@ -33,16 +36,28 @@ class Pool:
         """The transport for this address: through the environment's proxy, unless NO_PROXY names it."""
         address, proxies = httpx.URL(url), getproxies_environment()
         proxy = proxies.get(address.scheme) or proxies.get("all")
-        if direct or proxy_bypass_environment(address.netloc.decode(), proxies):
+        names = (address.netloc.decode(), address.host)  # NO_PROXY has IPv6 addresses without brackets
+        if direct or any(proxy_bypass_environment(name, proxies) for name in names):
             proxy = None
         if proxy not in self._transports:
-            through = httpx.Proxy(proxy if "://" in proxy else f"http://{proxy}") if proxy else None
+            through = _proxy(proxy) if proxy else None
             self._transports[proxy] = AiohttpTransport(self.ssl_context(), limits=_LIMITS, proxy=through)
         return self._transports[proxy]
 
     async def aclose(self) -> None:
         for transport in self._transports.values():
             await transport.aclose()
+
+
+def _proxy(address: str) -> httpx.Proxy:
+    with suppress(ValueError, httpx.InvalidURL):
+        proxy = httpx.Proxy(address if "://" in address else f"http://{address}")
+        if proxy.url.scheme in ("http", "https"):
+            return proxy
+    # The address is not shown, since it may hold a password.
+    failure = ProviderFailure("connection", "the proxy in the environment is not an http(s):// address")
+    failure.transient = False
+    raise failure
 
 
 def build_request(url: str, headers: dict[str, str], body: bytes | None) -> httpx.Request:

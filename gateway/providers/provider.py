@@ -1,6 +1,8 @@
 """One configured host: how a request is addressed and signed, and how its refusals are read."""
 
 import asyncio
+import re
+import ssl
 import time
 from email.utils import parsedate_to_datetime
 from functools import cached_property
@@ -19,6 +21,9 @@ from translators.wires.registry import WIRES
 from translators.wires.wire import Lookup, Outgoing
 
 _ALWAYS = {"content-type": "application/json", "accept-encoding": "identity", "user-agent": "turngate"}
+_SHORTEST_SECRET = 8  # anything shorter would blank out ordinary words
+# AWS answers a bad signature with the whole request that it expected, session token included.
+_SESSION_TOKEN = r"(?<=x-amz-security-token:)\S+"
 
 
 class Provider:
@@ -29,7 +34,7 @@ class Provider:
         config = endpoint.config
         key = config.api_key.get_secret_value() if config.api_key else ""
         extra = {name.lower(): value.get_secret_value() for name, value in config.headers.items()}
-        self._secrets = [secret for secret in (key, *extra.values()) if len(secret) >= 8]
+        self._secrets = _any_of([key, *extra.values()])
 
         # Nothing of the client's request is ever among these.
         self._headers = {**_ALWAYS}
@@ -54,9 +59,8 @@ class Provider:
             headers |= await self._cloud.headers("GET" if body is None else "POST", url, body)
         try:
             return await self._transport.handle_async_request(build_request(url, headers, body))
-        except NETWORK_ERRORS as error:
-            cause = type(error.__cause__ or error).__name__
-            raise ProviderFailure("connection", f"it could not be reached ({cause})") from None
+        except (*NETWORK_ERRORS, UnicodeError) as error:  # the transport needs a status line in UTF-8
+            raise _unreachable(error.__cause__ or error) from None
 
     async def refusal(self, response: httpx.Response) -> ProviderFailure:
         status, headers = response.status_code, response.headers
@@ -74,10 +78,9 @@ class Provider:
 
     def blame(self, failure: ProviderFailure) -> ProviderFailure:
         """Name the provider in the message, and take out any secret that it echoed."""
-        for secret in self._secrets:
-            for piece in (secret, secret.rpartition(" ")[2]):
-                failure.message = failure.message.replace(piece, "***")
-        failure.message = f"Provider '{self.name}': {failure.message}"
+        failure.message = f"Provider '{self.name}': {self._secrets.sub('***', failure.message)}"
+        failure.code = self._secrets.sub("***", failure.code)
+        failure.param = failure.param and self._secrets.sub("***", failure.param)
         return failure
 
     async def look_up(self, lookup: Lookup, timeout: float | None) -> Any:
@@ -102,6 +105,22 @@ class Provider:
             ) from None
 
 
+def _any_of(secrets: list[str]) -> re.Pattern[str]:
+    """Each may be echoed whole, or without a scheme such as "Bearer"."""
+    pieces = {piece for secret in secrets for piece in (secret, secret.rpartition(" ")[2])}
+    longest_first = sorted((p for p in pieces if len(p) >= _SHORTEST_SECRET), key=len, reverse=True)
+    return re.compile("|".join([*map(re.escape, longest_first), _SESSION_TOKEN]))
+
+
+def _unreachable(cause: BaseException) -> ProviderFailure:
+    """The exception is not quoted: its text holds addresses, and a proxy's may hold a password."""
+    if not isinstance(cause, ssl.CertificateError):
+        return ProviderFailure("connection", f"it could not be reached ({type(cause).__name__})")
+    failure = ProviderFailure("connection", "its certificate is not trusted. A private CA goes in ca_bundle.")
+    failure.transient = False
+    return failure
+
+
 def encode_body(outgoing: Outgoing) -> bytes | None:
     try:
         return None if outgoing.body is None else orjson.dumps(outgoing.body)
@@ -121,6 +140,6 @@ def _retry_after(headers: httpx.Headers, body: Any) -> float | None:
             seconds = parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time()
         else:
             seconds = float(headers["retry-after"])
-    except (*MISSHAPEN, StopIteration):
+    except (*MISSHAPEN, OverflowError, StopIteration):
         return None
     return max(0.0, min(seconds, 86400 * 31))

@@ -1,5 +1,7 @@
 """Read a client's JSON, with errors that name the field. A null is taken as absent."""
 
+import json
+import re
 from collections.abc import Callable, Collection
 from typing import Any, TypeVar
 
@@ -10,6 +12,8 @@ from translators.items import Json
 
 T = TypeVar("T")
 MAX_DEPTH = 128
+_TOO_DEEP = f"is nested more than {MAX_DEPTH} levels deep"
+_NEXT_FIELD = re.compile(r'\s*[{,]\s*"((?:[^"\\]|\\.)*+)"\s*:\s*')
 _KINDS = {str: "a string", int: "an integer", bool: "true or false", list: "an array", dict: "an object"}
 
 
@@ -17,13 +21,26 @@ def read_body(raw: bytes) -> Json:
     try:
         body = orjson.loads(raw.removeprefix(b"\xef\xbb\xbf"))
     except orjson.JSONDecodeError as error:
+        if "depth" in error.msg and (name := _unfinished_field(error.doc[: error.pos])):
+            raise Invalid(name[:100], _TOO_DEEP) from None
         raise Failure(400, "invalid_json", f"The body is not valid JSON: {error}.") from None
     if not isinstance(body, dict):
         raise Failure(400, "invalid_json", "The body must be a JSON object.")
     if raw.count(b"{") + raw.count(b"[") > MAX_DEPTH and _too_deep(body):
         name = next(name for name, value in body.items() if _too_deep([value]))
-        raise Invalid(name, f"is nested more than {MAX_DEPTH} levels deep")
+        raise Invalid(name[:100], _TOO_DEEP)
     return body
+
+
+def _unfinished_field(start: str) -> str | None:
+    """The top-level field in which the start of a body breaks off."""
+    decoder, at = json.JSONDecoder(), 0
+    while field := _NEXT_FIELD.match(start, at):
+        try:
+            _, at = decoder.raw_decode(start, field.end())
+        except (ValueError, RecursionError):
+            return field[1]
+    return None
 
 
 def _too_deep(value: Any) -> bool:
@@ -41,7 +58,7 @@ def get(holder: Json, name: str, kind: type[T]) -> T | None:
     value = holder.get(name)
     if value is None or type(value) is kind:
         return value
-    if kind is int and type(value) is float and value.is_integer():
+    if kind is int and type(value) is float and value.is_integer() and abs(value) < 2**63:
         return kind(value)  # type: ignore[call-arg]
     raise Invalid(name, f"must be {_KINDS[kind]}", "invalid_type")
 

@@ -1,0 +1,182 @@
+"""The connections to providers: how many, through which proxy, and trusting whom."""
+
+import asyncio
+import gzip
+import select
+import socket
+import socketserver
+import ssl
+import threading
+from base64 import b64encode
+from contextlib import ExitStack, contextmanager, suppress
+
+import pytest
+import trustme
+
+from gateway.simulator import Raw, Reply, body, frames
+from tests.api.rig import question, receive_until, send_raw
+from tests.e2e.replies import read
+from tests.harness import MODELS, target, until
+
+CLAUDE, MODEL = MODELS["anthropic"], target("anthropic")
+
+
+@contextmanager
+def listening(handle):
+    """Call `handle` with each connection, in a thread. Gives the port."""
+
+    class Handler(socketserver.BaseRequestHandler):
+        def handle(self):
+            with suppress(OSError):
+                handle(self.request)
+
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler) as server:
+        server.daemon_threads = True
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        try:
+            yield server.server_address[1]
+        finally:
+            server.shutdown()
+
+
+def relay(connection, port):
+    with socket.create_connection(("127.0.0.1", port)) as onward:
+        while True:
+            for source in select.select([connection, onward], [], [])[0]:
+                if not (data := source.recv(65536)):
+                    return
+                (onward if source is connection else connection).sendall(data)
+
+
+def provider_at(origin):
+    return {"p": {"wire": "anthropic", "base_url": origin, "api_key": "provider-key"}}
+
+
+@pytest.fixture(scope="module")
+def tls(simulator, tmp_path_factory):
+    """The simulator behind a certificate from a private CA: its port, and the CA's file."""
+    ca, context = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    ca.issue_cert("127.0.0.1").configure_cert(context)
+    ca.cert_pem.write_to_path(path := tmp_path_factory.mktemp("ca") / "ca.pem")
+    plain = int(simulator.origin.rpartition(":")[2])
+    with listening(
+        lambda connection: relay(context.wrap_socket(connection, server_side=True), plain)
+    ) as port:
+        yield port, str(path)
+
+
+@pytest.fixture
+def proxy(tls):
+    """A proxy that tunnels only to the TLS server: its address, and the requests that it got."""
+    asked = []
+
+    def tunnel(connection):
+        asked.append(receive_until(connection, b"\r\n\r\n").decode())
+        connection.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
+        relay(connection, tls[0])
+
+    with listening(tunnel) as port:
+        yield f"127.0.0.1:{port}", asked
+
+
+def test_a_certificate_from_an_unknown_ca_is_refused_with_the_cure(serve, sim, tls):
+    response = serve(providers=provider_at(f"https://127.0.0.1:{tls[0]}")).ask("chat", "p/m")
+    assert (response.status_code, sim.seen()) == (502, [])
+    assert "ca_bundle" in response.json()["error"]["message"]
+
+
+def test_a_ca_can_come_from_the_environment(serve, sim, tls, monkeypatch):
+    monkeypatch.setenv("SSL_CERT_FILE", tls[1])
+    sim.script("m", Reply("Hello."))
+    assert (
+        read(serve(providers=provider_at(f"https://127.0.0.1:{tls[0]}")).ask("chat", "p/m")).text == "Hello."
+    )
+
+
+@pytest.mark.parametrize(("no_proxy", "proxied"), [("other.test", True), ("other.test, 127.0.0.1", False)])
+def test_https_goes_through_the_proxy_unless_no_proxy_names_it(
+    serve, sim, tls, proxy, monkeypatch, no_proxy, proxied
+):
+    address, asked = proxy
+    monkeypatch.setenv("HTTPS_PROXY", f"http://me:p%40ss@{address}")
+    monkeypatch.setenv("NO_PROXY", no_proxy)
+    sim.script("m", Reply("Hello."))
+    gateway = serve(providers=provider_at(f"https://127.0.0.1:{tls[0]}"), ca_bundle=tls[1])
+    assert read(gateway.ask("chat", "p/m", stream=True)).text == "Hello."
+    assert [head.split()[:2] for head in asked] == [["CONNECT", f"127.0.0.1:{tls[0]}"]] * proxied
+    assert all(b64encode(b"me:p@ss").decode() in head and "provider-key" not in head for head in asked)
+    assert "proxy-authorization" not in sim.seen()[0].headers
+
+
+@pytest.mark.parametrize("scheme", ["socks5", "ftp"])
+def test_a_proxy_of_another_kind_is_named_and_not_bypassed(serve, sim, proxy, monkeypatch, scheme):
+    monkeypatch.setenv("ALL_PROXY", f"{scheme}://me:password@{proxy[0]}")
+    response = serve().ask("chat", MODEL)
+    assert (response.status_code, sim.seen(), proxy[1]) == (502, [], [])
+    assert "proxy" in response.text and "password" not in response.text
+
+
+def test_more_than_a_hundred_calls_can_be_open_at_once(serve, sim):
+    count, everyone = 120, asyncio.Event()
+
+    async def when_all_have_come(_):
+        if len(sim.seen()) == count:
+            everyone.set()
+        await everyone.wait()
+        return Reply("Together.")
+
+    sim.respond(CLAUDE, when_all_have_come)
+    gateway = serve()
+    with ExitStack() as stack:
+        clients = [
+            stack.enter_context(send_raw(gateway, "chat", question("chat", MODEL))) for _ in range(count)
+        ]
+        until(everyone.is_set)
+        assert all(receive_until(client, b"Together.").startswith(b"HTTP/1.1 200") for client in clients)
+
+
+def test_a_connection_is_used_again_after_a_stream(serve, sim):
+    connections = []
+
+    def counted(connection):
+        connections.append(connection)
+        relay(connection, int(sim.origin.rpartition(":")[2]))
+
+    sim.respond("m", Reply("Hello."))
+    with listening(counted) as port:
+        gateway = serve(providers=provider_at(f"http://127.0.0.1:{port}"))
+        texts = [read(gateway.ask("chat", "p/m", stream=stream)).text for stream in (True, False, True)]
+    assert (texts, len(connections)) == (["Hello."] * 3, 1)
+
+
+def test_a_reply_that_is_compressed_unasked_is_read(serve, sim):
+    whole, zipped = body(Reply("Hello."), "anthropic"), {"content-encoding": "gzip"}
+    sim.script(CLAUDE, Raw(gzip.compress(whole), headers=zipped))
+    assert read(serve().ask("chat", MODEL)).text == "Hello."
+
+
+STREAM_HEAD = b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n\r\n"
+WHOLE_STREAM = b"".join(frames(Reply("Hello."), "anthropic"))
+
+
+@pytest.mark.parametrize(
+    ("pieces", "statuses"),
+    [
+        ([b""], {502}),
+        ([b"SSH-2.0-OpenSSH\r\n"], {502}),
+        ([b"HTTP/1.1 401 Non autoris\xe9\r\nContent-Length: 0\r\n\r\n"], {502}),
+        ([STREAM_HEAD, b"not a chunk\r\n"], {502, 504}),  # aiohttp may only fall silent
+        ([STREAM_HEAD + b"%x\r\n%b\r\n" % (len(WHOLE_STREAM), WHOLE_STREAM)], {200}),
+    ],
+    ids=["closed", "not http", "latin-1 reason", "bad chunk", "closed after the finish"],
+)
+def test_broken_http_is_the_providers_fault(serve, pieces, statuses):
+    def answer(connection):
+        receive_until(connection, b"Hi")
+        for piece in pieces:
+            connection.sendall(piece)
+            select.select([connection], [], [], 0.02)  # so that the pieces arrive apart
+
+    with listening(answer) as port:
+        gateway = serve(providers=provider_at(f"http://127.0.0.1:{port}"), retry={"attempts": 1})
+        assert gateway.ask("chat", "p/m", stream=True, turn={"idle_timeout": 1}).status_code in statuses
