@@ -1,0 +1,104 @@
+"""Put a load on a server. Every loop ends at a count or a time, whichever comes first."""
+
+import asyncio
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from time import perf_counter
+
+import aiohttp
+
+from bench.loads import Ask, Load
+from bench.processes import Server
+from bench.replies import BenchError, check
+from bench.rig import KEY
+
+_PATHS = {"chat": "/v1/chat/completions", "responses": "/v1/responses"}
+_TOKEN = re.compile(rb'"(content|delta)": ?"[^"]')
+_MOST_A_SECOND = 20_000
+
+
+@dataclass(frozen=True, slots=True)
+class Timing:
+    first_token: float
+    total: float
+    reads: int
+
+
+@dataclass(frozen=True)
+class Sample:
+    timings: list[Timing]
+    cpu: float
+    elapsed: float
+
+    @property
+    def cpu_ms(self) -> float:
+        """For each pass through the load."""
+        return 1000 * self.cpu / len(self.timings)
+
+    @property
+    def rate(self) -> float:
+        return len(self.timings) / self.elapsed
+
+
+def connect(server: Server) -> aiohttp.ClientSession:
+    return aiohttp.ClientSession(
+        server.origin,
+        connector=aiohttp.TCPConnector(limit=0),
+        headers={"authorization": f"Bearer {KEY}", "content-type": "application/json"},
+        timeout=aiohttp.ClientTimeout(total=120),
+    )
+
+
+async def send(
+    session: aiohttp.ClientSession, ask: Ask, on_token: Callable[[], None] | None = None
+) -> Timing:
+    reads, first_token, start = [], 0.0, perf_counter()
+    async with session.post(_PATHS[ask.surface], data=ask.body) as response:
+        async for data in response.content.iter_any():
+            reads.append(data)
+            if not first_token and _TOKEN.search(data):
+                first_token = perf_counter() - start
+                if on_token:
+                    on_token()
+    total = perf_counter() - start
+    check(ask, response.status, b"".join(reads))
+    return Timing(first_token or total, total, len(reads))
+
+
+async def saturate(server: Server, load: Load, seconds: float, clients: int = 8, warm: bool = True) -> Sample:
+    """Each client sends again as soon as it has its reply, and at least once."""
+    timings: list[Timing] = []
+
+    async def client(seconds: float) -> None:
+        deadline = perf_counter() + seconds
+        for _ in range(1 + int(seconds * _MOST_A_SECOND / clients)):
+            steps = [await send(session, ask) for ask in load]
+            timings.append(Timing(steps[0].first_token, sum(step.total for step in steps), steps[-1].reads))
+            if perf_counter() >= deadline:
+                return
+
+    try:
+        async with connect(server) as session:
+            if warm:  # connections, caches and lazy imports
+                await asyncio.gather(*(client(0) for _ in range(clients)))
+                timings.clear()
+            cpu, start = server.cpu(), perf_counter()
+            await asyncio.gather(*(client(seconds) for _ in range(clients)))
+            elapsed = perf_counter() - start
+            await asyncio.sleep(0.05)  # work that a server leaves until after its reply counts too
+            return Sample(timings, server.cpu() - cpu, elapsed)
+    except (BenchError, aiohttp.ClientError, TimeoutError) as error:
+        raise BenchError(f"{server.name}: {type(error).__name__}: {error}") from None
+
+
+async def at_rate(server: Server, ask: Ask, rate: int, seconds: float) -> list[Timing]:
+    """Requests leave on schedule whether or not earlier ones are answered, so a stall shows in full."""
+
+    async def arrive(delay: float) -> Timing:
+        await asyncio.sleep(delay)
+        return await send(session, ask)
+
+    async with connect(server) as session:
+        await send(session, ask)
+        return await asyncio.gather(*(arrive((i + 1) / rate) for i in range(max(2, int(rate * seconds)))))

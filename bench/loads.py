@@ -1,0 +1,167 @@
+"""The requests that are measured, and what a right reply to each holds."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import orjson
+
+from bench.cue import RESULT, Cue
+
+Json = dict[str, Any]
+
+MODEL = "claude-sonnet-5-5"  # in the peer's model list, so that it takes its usual path
+OTHER_WIRES = {
+    "gemini": "gemini-4-argon",
+    "bedrock": "global.anthropic.claude-opus-5-6",
+    "openai-chat": "local-model",
+    "openai-responses": "gpt-6-sol",
+}
+WITH_SERVER_TOOLS = "with-server-tools"
+TOOL_ROUNDS = 3
+PAGE = f"{RESULT}\n" + "Hold the reset button for ten seconds.\n" * 25
+# Quotes, newlines and a little non-ASCII, which are what make real tool results dear to encode.
+_CODE = 'def greet(name: str) -> str:\n    """Say hello, café style."""\n    return f"Hello, {name}!"\n\n'
+
+
+@dataclass(frozen=True)
+class Ask:
+    """One request. A right reply has this text, these calls, and the usage of this many steps."""
+
+    surface: str
+    body: bytes
+    stream: bool
+    text: str
+    calls: tuple[tuple[str, Json], ...] = ()
+    steps: int = 1
+
+
+Load = tuple[Ask, ...]  # sent one after another, and counted as one
+
+
+@dataclass(frozen=True)
+class Via:
+    """The way through the gateway: the surface, and the model name that picks a wire."""
+
+    surface: str = "chat"
+    model: str = MODEL
+
+    def ask(self, cue: Cue, stream: bool, messages: list[Json] | None = None, tools: int = 0) -> Ask:
+        return Ask(self.surface, self.body(cue, stream, messages or [], _tools(tools)), stream, cue.answer)
+
+    def body(self, cue: Cue, stream: bool, messages: list[Json], tools: list[Json]) -> bytes:
+        messages = [
+            {"role": "system", "content": "You are a careful assistant."},
+            {"role": "user", "content": f"Finish the task. {cue}"},
+            *messages,
+        ]
+        body: Json = {"model": self.model, "stream": stream}
+        if self.surface == "chat":
+            body |= {"messages": messages, "max_tokens": 8192}
+            body |= {"stream_options": {"include_usage": True}} if stream else {}
+            declared = [{"type": "function", "function": tool} for tool in tools]
+        else:
+            items = [item for message in messages for item in _items(message)]
+            body |= {"input": items, "max_output_tokens": 8192, "store": True}
+            declared = [{"type": "function", **tool} for tool in tools]
+        return orjson.dumps(body | ({"tools": declared} if tools else {}))
+
+
+def _items(message: Json) -> list[Json]:
+    if message["role"] == "tool":
+        call_id, output = message["tool_call_id"], message["content"]
+        return [{"type": "function_call_output", "call_id": call_id, "output": output}]
+    calls = message.get("tool_calls", ())
+    return [
+        {"role": message["role"], "content": message["content"]},
+        *({"type": "function_call", "call_id": call["id"], **call["function"]} for call in calls),
+    ]
+
+
+def _tool(name: str, description: str, properties: Json) -> Json:
+    schema = {"type": "object", "properties": properties, "required": list(properties)[:1]}
+    return {"name": name, "description": description, "parameters": schema}
+
+
+def _tools(count: int) -> list[Json]:
+    properties = {
+        "path": {"type": "string", "description": "A file, relative to the root of the project."},
+        "lines": {"type": "array", "items": {"type": "integer"}, "description": "The first and the last."},
+        "mode": {"type": "string", "enum": ["text", "outline", "blame"]},
+    }
+    about = "Read part of a file. Prefer this to the shell, and ask for no more lines than you need. " * 3
+    return [_tool(f"read_{i}", about, properties) for i in range(count)]
+
+
+def _round(number: int, name: str, arguments: Json, result: str) -> list[Json]:
+    function = {"name": name, "arguments": orjson.dumps(arguments).decode()}
+    call = {"id": f"call_{number:024}", "type": "function", "function": function}
+    return [
+        {"role": "assistant", "content": f"Next is part {number}.", "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": call["id"], "content": result},
+    ]
+
+
+def _history(rounds: int, functions_in_result: int) -> list[Json]:
+    result = f"{RESULT}\n{_CODE * functions_in_result}"
+    return [
+        message
+        for i in range(rounds)
+        for message in _round(i, f"read_{i % 5}", {"path": f"src/part_{i}.py", "lines": [1, 90]}, result)
+    ]
+
+
+def small(via: Via, stream: bool) -> Load:
+    return (via.ask(Cue(), stream),)
+
+
+def agent(via: Via) -> Load:
+    """200 KB, as a coding agent sends it: 20 tools, then 50 calls and their results."""
+    return (via.ask(Cue(results=50), True, _history(50, 33), tools=20),)
+
+
+def paced(via: Via, deltas: int, gap_ms: int = 10) -> Load:
+    """A stream slow enough for a gateway to get each delta in a read of its own."""
+    return (via.ask(Cue(deltas, gap_ms), True),)
+
+
+def server_rounds() -> Load:
+    cue = Cue(rounds=TOOL_ROUNDS)
+    body = Via(model=WITH_SERVER_TOOLS).body(cue, True, [], [])
+    return (Ask("chat", body, True, cue.answer, steps=TOOL_ROUNDS + 1),)
+
+
+def client_rounds() -> Load:
+    """The same turn when the client has to run the tool: a request for each step."""
+    cue, via = Cue(rounds=TOOL_ROUNDS), Via()
+    tools = [_tool("look_up", "Read one page of the manual.", {"page": {"type": "integer"}})]
+    asks = []
+    history: list[Json] = []
+    for page in range(TOOL_ROUNDS):
+        asks.append(
+            Ask("chat", via.body(cue, True, history, tools), True, "", (("look_up", {"page": page}),))
+        )
+        history += _round(page, "look_up", {"page": page}, PAGE)
+    return (*asks, Ask("chat", via.body(cue, True, history, tools), True, cue.answer))
+
+
+def scaled(times: int) -> dict[str, Load]:
+    """Requests that are each large in one way, so that the fixed cost hides little."""
+    via, rounds = Via(), 200 * times
+    text = [{"role": "user", "content": _CODE * 2000 * times}]
+    return {
+        "400 messages": (via.ask(Cue(results=rounds), False, _history(rounds, 1), tools=5),),
+        "100 tools": (via.ask(Cue(), False, tools=100 * times),),
+        "500 deltas": (via.ask(Cue(500 * times), True),),
+        "200 KB of text": (via.ask(Cue(), False, text),),
+    }
+
+
+def by_name() -> dict[str, Load]:
+    """What can be held on a gateway for a profiler."""
+    loads = {"tools": server_rounds(), "client-tools": client_rounds()}
+    loads |= {f"10x-{name.split()[-1]}": load for name, load in scaled(10).items()}
+    vias = {"": Via(), "responses:": Via("responses")} | {f"{w}:": Via(model=w) for w in OTHER_WIRES}
+    for prefix, via in vias.items():
+        kinds = {"json": small(via, False), "stream": small(via, True), "agent": agent(via)}
+        loads |= {prefix + kind: load for kind, load in (kinds | {"deltas": paced(via, 200)}).items()}
+    return loads

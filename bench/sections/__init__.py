@@ -1,0 +1,18 @@
+"""The measurements. Each takes the rig and gives one table."""
+
+from collections.abc import Awaitable, Callable
+
+from bench.report import Table
+from bench.rig import Rig
+from bench.sections import cost, footprint, speed
+
+SECTIONS: dict[str, Callable[[Rig], Awaitable[Table]]] = {
+    "cpu": cost.cpu,
+    "paths": cost.paths,
+    "tools": cost.tool_turn,
+    "scaling": cost.scaling,
+    "latency": speed.latency,
+    "throughput": speed.throughput,
+    "start": footprint.start,
+    "streams": footprint.slow_streams,
+}

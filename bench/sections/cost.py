@@ -1,0 +1,118 @@
+"""CPU of the gateway's process."""
+
+from statistics import mean, median
+
+from bench import loads
+from bench.client import connect, saturate
+from bench.loads import OTHER_WIRES, Load, Via
+from bench.processes import Server
+from bench.report import Table, Target
+from bench.rig import FLOOR, PEER, TURNGATE, Rig
+from bench.rounds import medians
+
+COLUMNS = ["Small JSON", "Small stream", "200 KB agent request", "Streamed delta"]
+_SHORT, _LONG, _PACED_CLIENTS = 5, 85, 4
+
+
+async def _costs(
+    rig: Rig, ways: dict[str, tuple[Server, Via]], seconds: float
+) -> tuple[dict[str, list[float]], str]:
+    """A row of COLUMNS for each way, and a caveat if there is one."""
+    rows: dict[str, list[float]] = {name: [] for name in ways}
+
+    async def request(case: tuple[str, int]) -> list[float]:
+        server, via = ways[case[0]]
+        load = (loads.small(via, False), loads.small(via, True), loads.agent(via))[case[1]]
+        return [(await saturate(server, load, seconds)).cpu_ms]
+
+    async def delta(name: str) -> list[float]:
+        """The difference between a long stream and a short one, which leaves the request's own cost out."""
+        server, via = ways[name]
+        short = await saturate(server, loads.paced(via, _SHORT), 0, _PACED_CLIENTS)
+        long = await saturate(server, loads.paced(via, _LONG), 0, _PACED_CLIENTS, warm=False)
+        return [(long.cpu_ms - short.cpu_ms) / (_LONG - _SHORT), mean(t.reads for t in long.timings) / _LONG]
+
+    cases = [(name, column) for column in range(3) for name in ways]
+    for (name, _), figures in (await medians(rig.rounds, cases, request)).items():
+        rows[name] += figures
+    merged = []
+    for name, (cost, reads_per_delta) in (await medians(rig.rounds, ways, delta)).items():
+        rows[name].append(cost)
+        if reads_per_delta < 0.9:
+            merged.append(name)
+    caveat = f" Some deltas arrived together, so the last figure may be low for: {', '.join(merged)}."
+    return rows, caveat if merged else ""
+
+
+def _ratios(row: list[float], base: list[float]) -> list[float]:
+    return [value / other for value, other in zip(row, base, strict=True)]
+
+
+async def cpu(rig: Rig) -> Table:
+    rows, caveat = await _costs(rig, {name: (rig[name], Via()) for name in rig.names}, rig.seconds * 0.7)
+    over_floor = _ratios(rows[TURNGATE], rows[FLOOR])
+    if PEER in rows:
+        rows[f"{PEER} / {TURNGATE}"] = _ratios(rows[PEER], rows[TURNGATE])
+    targets = [
+        Target(f"{column}, over the floor", ratio, limit)
+        for column, ratio, limit in zip(COLUMNS, over_floor, (1.5, 1.5, 2, 1.5), strict=True)
+    ]
+    note = (
+        "Chat in and Anthropic out, on one worker with 8 clients. The small stream and the agent's reply are "
+        "20 deltas in one write. The last column is one more delta in a stream that has them 10 ms apart."
+    )
+    return Table("CPU for each request, in ms", COLUMNS, rows, note + caveat, targets)
+
+
+async def paths(rig: Rig) -> Table:
+    server, base = rig[TURNGATE], "Chat to anthropic"
+    vias = {base: Via(), **{f"Chat to {wire}": Via(model=wire) for wire in OTHER_WIRES}}
+    vias["Responses to anthropic"] = Via("responses")
+    rows, caveat = await _costs(rig, {name: (server, via) for name, via in vias.items()}, rig.seconds * 0.3)
+    targets = []
+    for name in list(rows)[1:]:
+        worst, column = max(zip(_ratios(rows[name], rows[base]), COLUMNS, strict=True))
+        targets.append(Target(f"{name}, at its worst ({column})", worst, 2))
+    stored = "are stored" if await _stores(server) else "could NOT be read back, so they may not be stored"
+    note = f"Turngate alone. The targets are ratios to the first row. Responses {stored}."
+    return Table("CPU on the other wires and on Responses, in ms", COLUMNS, rows, note + caveat, targets)
+
+
+async def _stores(server: Server) -> bool:
+    [ask] = loads.small(Via("responses"), False)
+    async with connect(server) as session:
+        async with session.post("/v1/responses", data=ask.body) as created:
+            response_id = (await created.json())["id"]
+        async with session.get(f"/v1/responses/{response_id}") as fetched:
+            return fetched.ok
+
+
+async def tool_turn(rig: Rig) -> Table:
+    cases = {f"{name}, the client runs the tool": (name, loads.client_rounds()) for name in rig.names}
+    cases[f"{TURNGATE} runs the tool"] = (TURNGATE, loads.server_rounds())
+
+    async def measure(case: str) -> list[float]:
+        name, load = cases[case]
+        sample = await saturate(rig[name], load, rig.seconds * 0.7, clients=1)
+        return [len(load), sample.cpu_ms, 1000 * median(timing.total for timing in sample.timings)]
+
+    rows = await medians(rig.rounds, cases, measure)
+    note = "Four streamed model calls, one client, and a tool that returns 1 KB at once."
+    return Table("A turn with three tool rounds", ["Requests", "CPU, ms", "Whole turn, ms"], rows, note)
+
+
+async def scaling(rig: Rig) -> Table:
+    sizes = loads.scaled(1), loads.scaled(10)
+
+    async def cost(load: Load) -> float:
+        return (await saturate(rig[TURNGATE], load, rig.seconds * 0.3, clients=2)).cpu_ms
+
+    async def measure(name: str) -> list[float]:
+        return [await cost(size[name]) for size in sizes]
+
+    rows = await medians(rig.rounds, sizes[0], measure)
+    targets = [Target(f"Ten times {name}", large / small, 11) for name, (small, large) in rows.items()]
+    note = (
+        "Turngate's CPU for each request. Linear cost gives at most 10x, and the limit allows a tenth more."
+    )
+    return Table("Ten times the size", ["1x, ms", "10x, ms"], rows, note, targets)

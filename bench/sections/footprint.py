@@ -1,0 +1,83 @@
+"""Memory and start-up, each on a process that has done nothing else."""
+
+import asyncio
+from time import perf_counter
+
+from prometheus_client.parser import text_string_to_metric_families
+
+from bench import loads
+from bench.client import connect, saturate, send
+from bench.loads import Via
+from bench.processes import Server
+from bench.replies import BenchError
+from bench.report import Table, Target
+from bench.rig import FLOOR, TURNGATE, Rig
+from bench.rounds import medians
+
+STREAMS = 2000
+_SECONDS = 12  # that a slow stream has deltas for, at one a second
+
+
+async def start(rig: Rig) -> Table:
+    [ask] = loads.small(Via(), False)
+
+    async def measure(name: str) -> list[float]:
+        with rig.fresh(name) as server:
+            async with connect(server) as session:
+                await send(session, ask)
+            return [server.ready - server.started, perf_counter() - server.started, server.memory() / 1e6]
+
+    rows = await medians(min(rig.rounds, 3), rig.names, measure)
+    ready, _, memory = rows[TURNGATE]
+    targets = [Target("Ready", ready, 1.5, " s"), Target("Idle memory", memory, 100, " MB")]
+    note = "Memory is resident, and is read after one request so that lazy imports count."
+    return Table("Start-up", ["Ready, s", "First reply, s", "Idle memory, MB"], rows, note, targets)
+
+
+async def slow_streams(rig: Rig) -> Table:
+    rows = {}
+    for name in (FLOOR, TURNGATE):
+        with rig.fresh(name) as server:
+            warm_up = await saturate(server, loads.small(Via(), True), 0, warm=False)
+            rows[name] = await _hold_open(server)
+            if name == TURNGATE and (counted := await _turns(server) - len(warm_up.timings)) != STREAMS:
+                raise BenchError(f"{STREAMS} streams ended, and the metrics count {counted:g}")
+    most_open, _, each = rows[TURNGATE]
+    targets = [
+        Target("Memory for each stream", each, 100, " KB"),
+        Target("Streams that were not open with all the others", STREAMS - most_open, 0, ""),
+    ]
+    note = "One worker, a delta a second on each. Every stream is checked for its whole text and one ending."
+    columns = ["Open at once", "Ended once", "Memory for each, KB"]
+    return Table(f"{STREAMS:,} slow streams", columns, rows, note, targets)
+
+
+async def _hold_open(server: Server) -> list[float]:
+    [ask] = loads.paced(Via(), _SECONDS, gap_ms=1000)
+    idle = peak = server.memory()
+    now_open = most_open = 0
+
+    def opened() -> None:
+        nonlocal now_open, most_open
+        now_open += 1
+        most_open = max(most_open, now_open)
+
+    async def stream(delay: float) -> None:
+        nonlocal now_open
+        await asyncio.sleep(delay)
+        await send(session, ask, opened)
+        now_open -= 1
+
+    async with connect(server) as session:
+        streams = asyncio.gather(*(stream(2 * i / STREAMS) for i in range(STREAMS)))
+        while not streams.done():  # the session's timeout bounds this
+            await asyncio.wait([streams], timeout=0.5)
+            peak = max(peak, server.memory())
+        return [most_open, len(await streams), (peak - idle) / most_open / 1000]
+
+
+async def _turns(server: Server) -> float:
+    async with connect(server) as session, session.get("/metrics") as response:
+        families = text_string_to_metric_families(await response.text())
+    samples = (sample for family in families for sample in family.samples)
+    return sum(sample.value for sample in samples if sample.name == "turngate_turns_total")
