@@ -1,27 +1,37 @@
-"""One serving process: what it starts, and what it closes."""
+"""One serving process: what it starts, and how it stops."""
 
+import asyncio
+import signal
+import threading
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
+from types import FrameType
 
+from starlette.middleware.cors import CORSMiddleware
 from starlette.routing import Router
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from gateway.api.auth import Exposure
 from gateway.api.routes import Api
 from gateway.config.load import Setup
-from gateway.turn.housekeeping import housekeeping
+from gateway.turn.housekeeping import start_housekeeping
 from gateway.turn.services import Services
+from translators.errors import Failure
+
+LAST_WORDS = 10  # seconds, after the drain, for turns to be stored and to write their endings
 
 
 class App:
-    def __init__(self, setup: Setup, exposed: bool = False) -> None:
+    def __init__(self, setup: Setup, exposure: Exposure = Exposure.LOOPBACK) -> None:
         """Raises ConfigError, so that a mistake shows before the port is open."""
         self._setup = setup
-        self._exposed = exposed
+        self._exposure = exposure
         self.services = Services.build(setup)
         self._life = Router(lifespan=self._lifespan)
         self._api: ASGIApp = self._life
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        scope["server_send"] = send  # before any middleware wraps it
         await (self._api if scope["type"] == "http" else self._life)(scope, receive, send)
 
     @asynccontextmanager
@@ -33,7 +43,48 @@ class App:
 
                 origin = await stack.enter_async_context(Simulator(record=False).serving())
                 self.services = Services.build(with_demo(self._setup, origin))
-            stack.push_async_callback(self.services.aclose)
-            self.services.spawn(housekeeping(self.services))
-            self._api = Api(self.services, self._exposed)
+            services = self.services
+            stack.push_async_callback(services.aclose)
+            await services.accounts.directory.load()
+            start_housekeeping(services)
+            self._api = Api(services, self._exposure)
+            if origins := services.config.cors:
+                self._api = CORSMiddleware(self._api, origins, ["*"], ["*"], expose_headers=["*"])
+            self._hear_signals()
             yield
+            self._drain()
+            await self._background_turns()
+
+    def _hear_signals(self) -> None:
+        """uvicorn tells an application nothing until its requests are over, which is too late."""
+        if threading.current_thread() is not threading.main_thread():
+            return
+        loop = asyncio.get_running_loop()
+        servers_own = {number: signal.getsignal(number) for number in (signal.SIGTERM, signal.SIGINT)}
+
+        def hear(number: int, frame: FrameType | None) -> None:
+            loop.call_soon_threadsafe(self._drain)
+            if callable(handler := servers_own[signal.Signals(number)]):
+                handler(number, frame)
+
+        for number in servers_own:
+            signal.signal(number, hear)
+
+    def _drain(self) -> None:
+        if not self.services.draining:
+            self.services.draining = True
+            shutdown = self.services.config.shutdown
+            asyncio.get_running_loop().call_later(shutdown.delay + shutdown.drain, self._end_turns)
+
+    def _end_turns(self) -> None:
+        self.services.closing = True
+        for stop in list(self.services.turns):
+            stop(Failure(503, "shutting_down", "The gateway is shutting down."))
+
+    async def _background_turns(self) -> None:
+        """The server waits only for turns that have a connection."""
+        shutdown = self.services.config.shutdown
+        for _ in range(int((shutdown.delay + shutdown.drain + LAST_WORDS) * 20)):
+            if not self.services.turns:
+                return
+            await asyncio.sleep(0.05)

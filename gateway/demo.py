@@ -25,7 +25,7 @@ def with_demo(setup: Setup, origin: str) -> Setup:
     for wire, model in zip(WIRES, MODELS, strict=True):
         name, config = f"demo-{wire}", ProviderConfig.model_validate({"wire": wire, "api_key": "simulated"})
         endpoints[name] = Endpoint(name, "demo", wire, origin + ("/v1" if "openai" in wire else ""), config)
-        models[model] = AliasConfig(targets=[f"{name}/demo"], tools=["demo"])
+        models[model] = AliasConfig(targets=[{f"{name}/demo": 1}], tools=["demo"])
     tools = {"demo": ToolConfig(python=Path(__file__))} | setup.config.tools
     return replace(
         setup, config=setup.config.model_copy(update={"models": models, "tools": tools}), endpoints=endpoints

@@ -110,6 +110,7 @@ def _http(origin):
 
 @contextmanager
 def in_thread(config, folder, env=None):
+    config = {**config, "telemetry": {"log_turns": False, **config.get("telemetry", {})}}
     app = App(build(config, folder, env or {}))
     server = uvicorn.Server(uvicorn.Config(app, log_config=None, access_log=False, ws="none", lifespan="on"))
     with socket.create_server(("127.0.0.1", 0)) as listener:

@@ -167,6 +167,7 @@ class Usage:
     cache_write_1h: int = 0
     reasoning: int = 0
     estimated: bool = False
+    cost: float | None = 0.0  # US dollars; None if any part has no known price
 
     def add(self, other: "Usage") -> None:
         self.input += other.input
@@ -176,6 +177,7 @@ class Usage:
         self.cache_write_1h += other.cache_write_1h
         self.reasoning += other.reasoning
         self.estimated |= other.estimated
+        self.cost = None if self.cost is None or other.cost is None else self.cost + other.cost
 
 
 @dataclass(slots=True)

@@ -1,12 +1,14 @@
 """Who is calling. Without keys, the check is that it is not a web page."""
 
+import hmac
 import re
+from enum import StrEnum
 from fnmatch import fnmatchcase
-from hashlib import sha256
 
+from gateway.accounts.access import Access
+from gateway.accounts.directory import Directory
 from gateway.api.exchange import Exchange
 from gateway.config.schema import Config
-from gateway.turn.access import Access
 from translators.errors import Failure
 
 _LOOPBACK = re.compile(r"(.+\.)?localhost|127(\.\d{1,3}){3}|\[::1\]|0\.0\.0\.0")
@@ -15,47 +17,75 @@ _FORM_TYPES = (b"text/plain", b"application/x-www-form-urlencoded", b"multipart/
 _ANYONE = Access()
 
 
+class Exposure(StrEnum):
+    LOOPBACK = "loopback"
+    KEYED = "keyed"  # beyond loopback, so a key is needed even if none can be read
+    OPEN = "open"  # beyond loopback, with --no-auth
+
+
 class Authenticator:
-    def __init__(self, config: Config, exposed: bool) -> None:
-        """`exposed`: it listens beyond loopback, so it is also reached by this machine's own addresses."""
+    def __init__(self, config: Config, directory: Directory, exposure: Exposure) -> None:
         self._config = config
-        self._exposed = exposed
-        # Looking up by hash takes no time that depends on how much of a secret is right.
-        self._keys = {
-            sha256(key.secret.get_secret_value().encode()).digest(): Access(name, key)
-            for name, key in config.keys.items()
-        }
+        self._directory = directory
+        self._exposure = exposure
 
-    def identify(self, exchange: Exchange) -> Access:
-        if not self._keys:
-            self.refuse_web_pages(exchange)
+    @property
+    def needs_keys(self) -> bool:
+        return self._directory.has_keys or self._exposure is Exposure.KEYED
+
+    async def identify(self, exchange: Exchange) -> Access:
+        if not self.needs_keys:
+            self._refuse_web_pages(exchange)
             return _ANYONE
-        scheme, _, token = exchange.headers.get(b"authorization", b"").partition(b" ")
-        if scheme.lower() == b"bearer" and (access := self._keys.get(sha256(token.strip()).digest())):
-            return access
-        problem = (
-            "That API key is not known here." if token else "Send an API key as 'Authorization: Bearer KEY'."
-        )
-        failure = Failure(401, "invalid_api_key", problem)
-        failure.headers["www-authenticate"] = "Bearer"
-        raise failure
+        if not (token := _bearer(exchange)):
+            raise _unknown("Send an API key as 'Authorization: Bearer KEY'.")
+        if (access := self._directory.find(token)) is None:
+            await self._directory.refresh()  # it may have been made a moment ago
+            access = self._directory.find(token)
+        if access is None:
+            raise _unknown("That API key is not known here.")
+        return access
 
-    def refuse_web_pages(self, exchange: Exchange) -> None:
+    async def identify_admin(self, exchange: Exchange) -> Access:
+        access = await self.identify(exchange)
+        if access.grants and not access.grants.admin:
+            raise Failure(403, "admin_only", "This needs a key with 'admin: true'.")
+        return access
+
+    async def identify_scraper(self, exchange: Exchange) -> Access:
+        if token := self._config.telemetry.metrics_token:
+            if not hmac.compare_digest(_bearer(exchange), token.get_secret_value().encode()):
+                raise _unknown("Send the metrics token as 'Authorization: Bearer TOKEN'.")
+        elif not self.needs_keys:
+            self._refuse_web_pages(exchange)
+        return _ANYONE
+
+    def _refuse_web_pages(self, exchange: Exchange) -> None:
         """Any page can send to localhost, and can point a name of its own at it."""
-        if self._keys:
-            return
-        host = exchange.header("host").lower()
+        config, host = self._config, exchange.header("host").lower()
         name = re.sub(r":\d+$", "", host)
-        ours = _LOOPBACK.fullmatch(name) or (self._exposed and _ADDRESS.fullmatch(name))
-        if not (ours or any(fnmatchcase(name, allowed.lower()) for allowed in self._config.allowed_hosts)):
+        ours = _LOOPBACK.fullmatch(name) or (self._exposure is Exposure.OPEN and _ADDRESS.fullmatch(name))
+        if not (ours or any(fnmatchcase(name, allowed.lower()) for allowed in config.allowed_hosts)):
             message = f"Without keys, the Host '{name[:100]}' is refused unless it is in allowed_hosts."
             raise Failure(403, "forbidden_host", message)
         origin = exchange.header("origin").lower()
-        if origin and origin.partition("://")[2] != host:
+        if origin and origin.partition("://")[2] != host and not {origin, "*"} & set(config.cors):
             raise Failure(
-                403, "forbidden_origin", "Without keys, a request from another site's Origin is refused."
+                403,
+                "forbidden_origin",
+                "Without keys, another site's Origin is refused unless it is in cors.",
             )
-        if b"authorization" not in exchange.headers and exchange.headers.get(
-            b"content-type", b""
-        ).lower().startswith(_FORM_TYPES):
+        form = exchange.headers.get(b"content-type", b"").lower().startswith(_FORM_TYPES)
+        if form and b"authorization" not in exchange.headers:
             raise Failure(415, "unsupported_media_type", "Send 'Content-Type: application/json'.")
+
+
+def _bearer(exchange: Exchange) -> bytes:
+    scheme, _, token = exchange.headers.get(b"authorization", b"").partition(b" ")
+    return token.strip() if scheme.lower() == b"bearer" else b""
+
+
+def _unknown(message: str) -> Failure:
+    failure = Failure(401, "invalid_api_key", message)
+    failure.headers["www-authenticate"] = "Bearer"
+    return failure

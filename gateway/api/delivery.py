@@ -41,7 +41,7 @@ class Delivery:
             self._blocked_since = inf
 
     async def run(self) -> None:
-        await self._turn.begin()
+        self._exchange.add_headers(await self._turn.begin(self._exchange.headers))
         watcher = asyncio.create_task(self._watch())
         try:
             ending = await self._turn.play(self._flush)

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 
 from starlette.types import Receive, Scope, Send
 
-from gateway.api.auth import Authenticator
+from gateway.accounts.access import Access
 from gateway.api.exchange import Exchange
 from gateway.store.seal import KeyedSeal
-from gateway.turn.access import Access
 from gateway.turn.earlier import valid_id
 from gateway.turn.services import Services
 from translators.errors import Warnings
@@ -52,16 +51,17 @@ class Visit:
 
 
 Handler = Callable[[Visit], Awaitable[Json | None]]  # returns its JSON reply, or None if it has replied
+Guard = Callable[[Exchange], Awaitable[Access]]
 
 
 class Endpoint:
-    def __init__(self, handler: Handler, services: Services, auth: Authenticator | None) -> None:
+    def __init__(self, handler: Handler, services: Services, guard: Guard | None) -> None:
         self._handler = handler
         self._services = services
-        self._auth = auth
+        self._guard = guard
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         exchange: Exchange = scope["exchange"]
-        access = self._auth.identify(exchange) if self._auth else Access()
+        access = await self._guard(exchange) if self._guard else Access()
         if (body := await self._handler(Visit(exchange, access, self._services))) is not None:
             await exchange.respond_json(body)

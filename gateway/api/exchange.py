@@ -17,7 +17,7 @@ JSON = b"application/json"
 
 
 class Exchange:
-    __slots__ = ("extra_headers", "headers", "id", "receive", "scope", "send", "started")
+    __slots__ = ("extra_headers", "headers", "id", "receive", "received", "scope", "send", "started")
 
     def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
         self.scope = scope
@@ -27,6 +27,7 @@ class Exchange:
         self.id = f"req_{secrets.token_hex(12)}"
         self.extra_headers = [(b"x-request-id", self.id.encode())]
         self.started = False
+        self.received = 0.0  # when the body was all here
 
     def header(self, name: str) -> str:
         return self.headers.get(name.lower().encode(), b"").decode(errors="replace")
@@ -54,6 +55,7 @@ class Exchange:
             chunks.append(message["body"])
             read += len(chunks[-1])
             if not message.get("more_body") and read <= limit:
+                self.received = asyncio.get_running_loop().time()
                 return {} if optional and not read else read_body(b"".join(chunks))
         raise Failure(413, "request_too_large", f"The body is over the limit of {limit} bytes (max_body).")
 
@@ -94,5 +96,5 @@ class Exchange:
 
     def drop(self) -> None:
         """Close the connection without waiting for the client to read. ASGI has no word for this."""
-        if transport := getattr(getattr(self.send, "__self__", None), "transport", None):
+        if transport := getattr(getattr(self.scope["server_send"], "__self__", None), "transport", None):
             transport.abort()

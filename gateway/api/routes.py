@@ -2,18 +2,17 @@
 
 import logging
 
-from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.exceptions import HTTPException
 from starlette.routing import Route, Router
 from starlette.types import Receive, Scope, Send
 
-from gateway.api import catalog, conversations, embeddings, stored, turns
-from gateway.api.auth import Authenticator
-from gateway.api.endpoint import Endpoint, Handler, Visit
+from gateway.api import catalog, conversations, embeddings, operations, stored, turns
+from gateway.api.auth import Authenticator, Exposure
+from gateway.api.endpoint import Endpoint, Guard, Handler
 from gateway.api.exchange import Exchange
+from gateway.turn.ending import internal_error
 from gateway.turn.services import Services
 from translators.errors import Failure
-from translators.items import Json
 
 log = logging.getLogger("turngate")
 
@@ -41,19 +40,17 @@ KEYED: list[tuple[str, str, Handler]] = [
 
 
 class Api:
-    def __init__(self, services: Services, exposed: bool) -> None:
-        self._auth = Authenticator(services.config, exposed)
+    def __init__(self, services: Services, exposure: Exposure) -> None:
+        auth = Authenticator(services.config, services.accounts.directory, exposure)
+        guarded: list[tuple[Guard | None, list[tuple[str, str, Handler]]]] = [
+            (auth.identify, KEYED),
+            (auth.identify_scraper, [("GET", "/metrics", operations.metrics)]),
+            (None, [("GET", "/healthz", operations.health), ("GET", "/readyz", operations.readiness)]),
+        ]
         routes = [
-            Route(path, Endpoint(handler, services, self._auth), methods=[method])
-            for method, path, handler in KEYED
-        ]
-        open_routes: list[tuple[str, Handler]] = [
-            ("/healthz", self._health),
-            ("/readyz", self._health),
-            ("/metrics", self._metrics),
-        ]
-        routes += [
-            Route(path, Endpoint(handler, services, None), methods=["GET"]) for path, handler in open_routes
+            Route(path, Endpoint(handler, services, guard), methods=[method])
+            for guard, table in guarded
+            for method, path, handler in table
         ]
         self._router = Router(routes, redirect_slashes=False)
 
@@ -71,16 +68,9 @@ class Api:
             failure = _no_route(exchange, error, path)
         except Exception:
             log.exception("request %s failed", exchange.id)
-            failure = Failure(500, "internal_error", "The gateway failed. Its log says why.")
+            failure = internal_error()
         if not exchange.started:
             await exchange.fail(failure)
-
-    async def _health(self, visit: Visit) -> Json:
-        return {"status": "ok"}
-
-    async def _metrics(self, visit: Visit) -> None:
-        self._auth.refuse_web_pages(visit.exchange)
-        await visit.exchange.respond(visit.services.metrics.render(), CONTENT_TYPE_LATEST.encode())
 
 
 def _no_route(exchange: Exchange, error: HTTPException, path: str) -> Failure:

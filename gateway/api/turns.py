@@ -57,14 +57,18 @@ async def responses(visit: Visit) -> Json | None:
     if not plan.background:
         await Delivery(visit.exchange, turn).run()
         return None
-    await turn.begin()
+    visit.exchange.add_headers(await turn.begin(visit.exchange.headers))
     visit.services.spawn(BackgroundTurn(turn, reply, visit.services).run())
     return await follow(visit, reply.id, -1) if plan.ask.stream else reply.opening()
 
 
 async def input_tokens(visit: Visit) -> Json:
     plan, _ = await _read_responses(visit)
-    return {"object": "response.input_tokens", **await count_input(plan, visit.services)}
+    visit.exchange.add_headers(await plan.meter.enter())
+    try:
+        return {"object": "response.input_tokens", **await count_input(plan, visit.services)}
+    finally:
+        await plan.meter.release()
 
 
 async def _read_responses(visit: Visit) -> tuple[Plan, KeyedSeal]:
@@ -81,4 +85,4 @@ async def _read_responses(visit: Visit) -> tuple[Plan, KeyedSeal]:
 
 def _plan(visit: Visit, ask: Ask, before: earlier.Earlier) -> Plan:
     ask.user = visit.user() or ask.user or before.user
-    return plan_turn(ask, visit.access, before, visit.services)
+    return plan_turn(ask, visit.access, before, visit.services, visit.exchange.id, visit.exchange.received)

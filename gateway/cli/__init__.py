@@ -2,11 +2,14 @@
 
 import argparse
 import sys
+from datetime import date
 from importlib import import_module
 from importlib.metadata import version
+from typing import Any
 
 from gateway.config.load import find
 from gateway.config.mistakes import ConfigError
+from gateway.config.schema import Grants
 from translators.errors import Failure
 
 
@@ -17,9 +20,14 @@ def parser() -> argparse.ArgumentParser:
     root.add_argument("--version", action="version", version=f"turngate {version('turngate')}")
     commands = root.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
-    def command(name: str, about: str) -> argparse.ArgumentParser:
-        sub = commands.add_parser(name, help=about, description=about)
-        sub.add_argument("--config", metavar="FILE", help="default: turngate.yaml, if there is one")
+    def command(name: str, about: str, among: Any = commands) -> argparse.ArgumentParser:
+        sub: argparse.ArgumentParser = among.add_parser(name, help=about, description=about)
+        sub.add_argument(
+            "--config",
+            metavar="FILE",
+            default=argparse.SUPPRESS,
+            help="default: turngate.yaml, if there is one",
+        )
         return sub
 
     serve = command("serve", "Run the gateway.")
@@ -38,12 +46,33 @@ def parser() -> argparse.ArgumentParser:
     erase.add_argument("--key", required=True, help="the key's name; '' on a gateway without keys")
     erase.add_argument("--user", help="only this end user")
     erase.add_argument("--dry-run", action="store_true", help="count, and remove nothing")
+
+    usage = command("usage", "Print tokens and cost by day, key and model.")
+    usage.add_argument("--since", type=date.fromisoformat, metavar="YYYY-MM-DD", help="default: 30 days back")
+    usage.add_argument(
+        "--until", type=date.fromisoformat, metavar="YYYY-MM-DD", help="default: today, in UTC"
+    )
+    usage.add_argument("--key", help="only this key")
+    usage.add_argument("--csv", action="store_true", help="print CSV")
+
+    about = "Manage the keys that are kept in the store."
+    actions = command("keys", about).add_subparsers(dest="action", required=True, metavar="ACTION")
+    create = command("create", "Make a key and print its secret, once.", actions)
+    create.add_argument("name")
+    for name, field in Grants.model_fields.items():
+        kind = str(field.annotation)
+        how: dict[str, Any] = {"action": "store_const", "const": True} if "bool" in kind else {}
+        if "list" in kind:
+            how = {"type": lambda names: list(filter(None, names.split(","))), "metavar": "A,B"}
+        create.add_argument(f"--{name.replace('_', '-')}", help=field.description, **how)
+    command("list", "List the keys, without their secrets.", actions)
+    command("revoke", "Stop a key from working.", actions).add_argument("name")
     return root
 
 
 def main(argv: list[str] | None = None) -> None:
     args = parser().parse_args(argv)
-    file = find(args.config)
+    file = find(getattr(args, "config", None))
     try:
         import_module(f"gateway.cli.{args.command.replace('-', '_')}").run(args, file)
     except ConfigError as error:

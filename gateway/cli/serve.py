@@ -1,9 +1,11 @@
 import gc
 import logging
+import math
 import os
 import socket
 import sys
 from argparse import Namespace
+from contextlib import suppress
 from ipaddress import ip_address
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -12,8 +14,11 @@ from typing import Any
 import orjson
 import uvicorn
 
-from gateway.app import App
+from gateway.api.auth import Exposure
+from gateway.app import LAST_WORDS, App
 from gateway.config.load import Setup, load
+from gateway.store import keys
+from gateway.store.database import Database
 from gateway.telemetry.metrics import MULTIPROCESS
 
 _WORKER_ARGS = "TURNGATE_WORKER"
@@ -23,12 +28,14 @@ def run(args: Namespace, file: Path | None) -> None:
     if args.workers < 1 or not 0 <= args.port < 65536:
         sys.exit("turngate: --workers must be at least 1, and --port at most 65535")
     setup = load(file, args.port)
-    exposed = not _is_loopback(args.host)
-    if exposed and not setup.config.keys and not args.no_auth:
+    exposure = (
+        Exposure.LOOPBACK if _is_loopback(args.host) else Exposure.OPEN if args.no_auth else Exposure.KEYED
+    )
+    if exposure is Exposure.KEYED and not setup.config.keys and not _has_stored_keys(setup):
         sys.exit(
             f"turngate: anyone who can reach {args.host} could use it. Configure keys, or pass --no-auth."
         )
-    app = _app(setup, exposed)
+    app, shutdown = _app(setup, exposure), setup.config.shutdown
     print(banner(setup, args.host, args.port), file=sys.stderr, flush=True)
     options: dict[str, Any] = {
         "host": args.host,
@@ -41,27 +48,47 @@ def run(args: Namespace, file: Path | None) -> None:
         "server_header": False,
         "backlog": 4096,
         "timeout_keep_alive": 75,  # longer than a load balancer's, so that it is the one to close
+        "timeout_lame_duck": shutdown.delay,
+        "timeout_graceful_shutdown": math.ceil(shutdown.drain) + LAST_WORDS,  # our own timer ends turns first
     }
     if args.workers == 1:
         uvicorn.run(app, workers=1, **options)
         return
-    os.environ[_WORKER_ARGS] = orjson.dumps([file and str(file), args.port, exposed]).decode()
+    os.environ[_WORKER_ARGS] = orjson.dumps([file and str(file), args.port, exposure]).decode()
     with TemporaryDirectory(prefix="turngate-metrics-") as os.environ[MULTIPROCESS]:
         uvicorn.run(f"{__name__}:worker", factory=True, workers=args.workers, **options)
 
 
 def worker() -> App:
-    file, port, exposed = orjson.loads(os.environ[_WORKER_ARGS])
-    return _app(load(file and Path(file), port), exposed)
+    file, port, exposure = orjson.loads(os.environ[_WORKER_ARGS])
+    return _app(load(file and Path(file), port), Exposure(exposure))
 
 
-def _app(setup: Setup, exposed: bool) -> App:
+def _app(setup: Setup, exposure: Exposure) -> App:
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
-    app = App(setup, exposed)
+    _allow_more_sockets()
+    app = App(setup, exposure)
     # What is loaded by now lives for ever, and a request's objects are freed by their counts.
     gc.freeze()
     gc.set_threshold(20_000)
     return app
+
+
+def _allow_more_sockets() -> None:
+    """Each stream takes two, and the usual soft limit is 1,024."""
+    with suppress(ImportError, ValueError, OSError):
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 1 << 20)), hard))
+
+
+def _has_stored_keys(setup: Setup) -> bool:
+    database = Database(setup.config)
+    try:
+        return database.exists and bool(database.run(False, keys.every))
+    finally:
+        database.close()
 
 
 def _is_loopback(host: str) -> bool:

@@ -185,7 +185,7 @@ def _check_references(setup: Setup) -> None:
     for name, alias in config.models.items():
         _check_time(f"models.{name}.turn", config.limits(name))
         _check_tools(f"models.{name}.tools", alias.tools, config)
-        for index, target in enumerate(alias.targets):
+        for target, (index, _) in alias.weights.items():
             at = f"models.{name}.targets[{index}]"
             provider, _, model = target.partition("/")
             if not model:
@@ -195,11 +195,11 @@ def _check_references(setup: Setup) -> None:
     secrets: dict[str, str] = {}
     for name, key in config.keys.items():
         _check_tools(f"keys.{name}.tools", key.tools or [], config)
-        if not (secret := key.secret.get_secret_value()):
+        if key.secret is not None and not key.secret.get_secret_value():
             raise ConfigError(f"keys.{name}.secret", "expected a secret, and it is empty")
-        if secrets.setdefault(secret, name) != name:
+        if secrets.setdefault(key.digest, name) != name:
             raise ConfigError(
-                f"keys.{name}.secret", f"expected a secret of its own; '{secrets[secret]}' has it too"
+                f"keys.{name}.secret", f"expected a secret of its own; '{secrets[key.digest]}' has it too"
             )
 
 

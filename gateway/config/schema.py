@@ -1,6 +1,7 @@
 """Every key of turngate.yaml. The docstrings here become the reference in docs/configuration.md."""
 
 import re
+from hashlib import sha256
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
@@ -15,6 +16,11 @@ from pydantic import (
     ValidationInfo,
     model_validator,
 )
+
+
+def hash_secret(secret: bytes) -> str:
+    """Looking a key up by this takes no time that depends on how much of it is right."""
+    return f"sha256:{sha256(secret).hexdigest()}"
 
 
 def _address(url: str) -> str:
@@ -41,14 +47,41 @@ def _as_list(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
 
+def _all_or_some(value: Any) -> Any:
+    words = {
+        "always": True,
+        "all": True,
+        "true": True,
+        "yes": True,
+        "never": False,
+        "false": False,
+        "no": False,
+    }
+    return words.get(value.strip().lower(), [value]) if isinstance(value, str) else value
+
+
+def _as_groups(targets: Any) -> Any:
+    listed = [targets] if isinstance(targets, str | dict) else targets
+    return (
+        [{each: 1} if isinstance(each, str) else each for each in listed]
+        if isinstance(listed, list)
+        else listed
+    )
+
+
 Address = Annotated[str, AfterValidator(_address)]
 Secret = Annotated[SecretStr, BeforeValidator(_header_value)]
 Headers = dict[Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")], Secret]
 File = Annotated[Path, AfterValidator(_beside_config)]
 Names = Annotated[list[str], BeforeValidator(_as_list)]
+Some = Annotated[
+    Annotated[bool | list[str], Field(union_mode="left_to_right")], BeforeValidator(_all_or_some)
+]
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Days = Annotated[float, Field(gt=0, allow_inf_nan=False)] | None
 Count = Annotated[int, Field(gt=0)]
+Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+Group = Annotated[dict[str, Annotated[float, Field(gt=0, allow_inf_nan=False)]], Field(min_length=1)]
 WireName = Literal["anthropic", "gemini", "bedrock", "openai-chat", "openai-responses"]
 
 
@@ -111,11 +144,11 @@ class ToolConfig(Section):
     """A file of functions marked with `gateway.tool`."""
     shared: bool = False
     """One MCP session serves every key. Otherwise each key has its own."""
-    serial: bool | Names = False
+    serial: Some = False
     """The tools that never run beside another call of the same step; `true` is all."""
-    idempotent: bool | Names = False
+    idempotent: Some = False
     """The tools that run only once in a turn for equal arguments; `true` is all."""
-    require_approval: bool | Names = False
+    require_approval: Some = False
     """The tools whose calls the client must approve; `true` is all."""
     defer_loading: bool = False
     """Leave the tools out of the prompt until the model finds them with `search_tools`."""
@@ -178,17 +211,23 @@ class RetryConfig(Section):
 
 
 class AliasConfig(Section):
-    targets: Annotated[Names, Field(min_length=1)]
-    """`provider/model` names, in order of preference."""
+    targets: Annotated[list[Group], BeforeValidator(_as_groups), Field(min_length=1)]
+    """`provider/model` names, in order of preference. An entry `{a/x: 3, b/y: 1}` is a weighted group."""
     tools: Names = Field(default_factory=list)
     """Tool servers that every request to this alias gets."""
     turn: TurnConfig = Field(default_factory=TurnConfig)
     """Limits that replace the top-level ones."""
 
+    @property
+    def weights(self) -> dict[str, tuple[int, float]]:
+        """Each target's place in the order, and its weight there."""
+        found: dict[str, tuple[int, float]] = {}
+        for rank, group in enumerate(self.targets):
+            found |= {name: (rank, weight) for name, weight in group.items() if name not in found}
+        return found
 
-class KeyConfig(Section):
-    secret: Secret
-    """The bearer token."""
+
+class Grants(Section):
     models: Names | None = None
     """The model names that it may ask for; `*` is a wildcard. An omitted list allows all."""
     tools: Names | None = None
@@ -199,6 +238,64 @@ class KeyConfig(Section):
     """The request header that names the end user."""
     single_user: bool = False
     """All its requests are one person's, so recall needs no end user."""
+    admin: bool = False
+    """It opens the console, which shows every key's turns."""
+    requests_per_minute: Count | None = None
+    """Turns, embeddings and token counts."""
+    tokens_per_minute: Count | None = None
+    """Input and output. A turn's tokens count when it ends."""
+    concurrent_turns: Count | None = None
+    """Turns in flight at once."""
+    daily_budget: Dollars | None = None
+    """US dollars in a UTC day. It is also checked between steps."""
+    monthly_budget: Dollars | None = None
+    """US dollars in a UTC month."""
+
+
+class KeyConfig(Grants):
+    secret: Secret | None = None
+    """The bearer token."""
+    secret_hash: Annotated[str, Field(pattern="^sha256:[0-9a-f]{64}$")] | None = None
+    """In place of `secret`: `sha256:` and the token's hash in hex."""
+
+    @model_validator(mode="after")
+    def _one_secret(self) -> Self:
+        if (self.secret is None) == (self.secret_hash is None):
+            raise ValueError("expected exactly one of secret and secret_hash")
+        return self
+
+    @property
+    def digest(self) -> str:
+        return self.secret_hash or hash_secret(
+            self.secret.get_secret_value().encode() if self.secret else b""
+        )
+
+
+class PriceConfig(Section):
+    input: Dollars
+    """US dollars for a million tokens, as are the others."""
+    output: Dollars = 0
+    """Reasoning included."""
+    cache_read: Dollars | None = None
+    """Defaults to `input`."""
+    cache_write: Dollars | None = None
+    """The 5-minute tier. Defaults to `input`."""
+    cache_write_1h: Dollars | None = None
+    """Defaults to `cache_write`."""
+
+
+class CooldownConfig(Section):
+    failures: Count | None = 3
+    """Steps in a row that must fail at a target for it to be tried last. `null` is never."""
+    seconds: Seconds = 30
+    """Until one turn probes it."""
+
+
+class ShutdownConfig(Section):
+    delay: Annotated[int, Field(ge=0)] = 0
+    """Seconds after SIGTERM for which `/readyz` is red and requests are still accepted."""
+    drain: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 25
+    """Seconds that turns then get to finish."""
 
 
 class FetchConfig(Section):
@@ -243,10 +340,16 @@ class Config(Section):
     """Limits on a turn. Times are in seconds, and `null` is no limit."""
     retry: RetryConfig = Field(default_factory=RetryConfig)
     """What follows a provider's passing fault."""
+    cooldown: CooldownConfig = Field(default_factory=CooldownConfig)
+    """When an alias's target is taken to be unhealthy."""
     keys: dict[str, KeyConfig] = Field(default_factory=dict)
     """Callers, by name. With none, the gateway is open and listens only on loopback."""
     store: SecretStr = SecretStr("sqlite:///turngate.db")
     """`sqlite:///PATH` or `postgresql://...`."""
+    redis: SecretStr | None = None
+    """`redis://...`, through which workers and replicas share rate limits."""
+    prices: dict[str, PriceConfig] = Field(default_factory=dict)
+    """Prices that replace or add to the bundled ones, by a glob on `model` or `provider/model`."""
     retention: RetentionConfig = Field(default_factory=RetentionConfig)
     """Days for which things are kept. `null` is until they are deleted."""
     recall: bool = True
@@ -265,6 +368,12 @@ class Config(Section):
     """Fetching the files that clients name by URL."""
     mcp_urls: Names = Field(default_factory=list)
     """Addresses that a request may give as its own `server_url`. Each allows the paths under it."""
+    shutdown: ShutdownConfig = Field(default_factory=ShutdownConfig)
+    """What follows SIGTERM."""
+    max_turns: Count = 4096
+    """Turns in flight in one process. One more gets a 503."""
+    cors: Names = Field(default_factory=list)
+    """Origins whose pages may call the gateway, such as `https://app.example.com`."""
     max_body: Count = 64 * 1024 * 1024
     """Bytes in one request."""
     ca_bundle: File | None = None

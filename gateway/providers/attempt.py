@@ -11,6 +11,7 @@ from gateway.config.schema import TurnConfig
 from gateway.providers.catalog import Route
 from gateway.providers.pool import NETWORK_ERRORS
 from translators.errors import ProviderFailure, Warnings
+from translators.events import Usage
 from translators.step import Step
 from translators.wires.reader import Reader
 
@@ -30,6 +31,7 @@ class Attempt:
     request_id: str | None = None
     result: str = "cancelled"  # "ok", or the reason that it failed
     first_output: float | None = None
+    usage: Usage | None = None  # if it is counted
 
 
 class _Watchdog:

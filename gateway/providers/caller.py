@@ -11,7 +11,9 @@ from gateway.providers.attempt import Attempt, run_attempt
 from gateway.providers.catalog import Route
 from gateway.providers.fetch import Fetcher
 from gateway.providers.retries import Tries
+from gateway.providers.routing import Health, is_targets_fault, signer
 from gateway.telemetry.metrics import Metrics
+from gateway.telemetry.tracing import Span, Tracer
 from translators.errors import Failure, ProviderFailure, Warnings
 from translators.events import Event, Usage
 from translators.items import Item, Media, Native, Reasoning, Request
@@ -30,13 +32,34 @@ class Sink(Protocol):
         """Send what was added, if the client is streaming. A slow client makes this wait."""
 
 
+class Meter(Protocol):
+    async def check(self) -> None:
+        """Raise if the key may spend no more."""
+
+    def priced(self, route: Route, usage: Usage) -> Usage: ...
+
+
+@dataclass(slots=True)
+class Terms:
+    """How one turn's calls are to be made."""
+
+    routes: list[Route]
+    limits: TurnConfig
+    stream: bool
+    stored: bool | None  # whether the gateway stores the turn; None forbids providers to
+    meter: Meter
+    operators_timeouts: bool  # the request has not shortened them
+
+
 @dataclass(frozen=True, slots=True)
 class Upstream:
     """What every turn's calls share."""
 
     retry: RetryConfig
     fetcher: Fetcher
+    health: Health
     metrics: Metrics
+    tracer: Tracer
 
     async def prompt(
         self, request: Request, route: Route, stream: bool, warnings: Warnings, fetched: dict[str, Media]
@@ -52,35 +75,40 @@ class Upstream:
 
 
 class Caller:
-    def __init__(
-        self,
-        upstream: Upstream,
-        routes: list[Route],
-        limits: TurnConfig,
-        stream: bool,
-        warnings: Warnings,
-        stored: bool | None,
-    ) -> None:
-        """`stored`: whether the gateway stores the turn. None forbids providers to."""
-        self.routes = routes
+    def __init__(self, upstream: Upstream, terms: Terms, warnings: Warnings) -> None:
+        self.routes = terms.routes
         self.route: Route | None = None  # the one that was tried last
         self.step: Step | None = None  # and what it said, finished or not
         self.sent = False  # whether any of that has gone to the client
         self.usage = Usage()
         self.attempts: list[Attempt] = []
+        self.waited = 0.0  # seconds of backoff
+        self.unsigned: set[int] = set()  # signed items that a provider would not take back
         self._upstream = upstream
-        self._limits = limits
-        self._stream = stream
+        self._terms = terms
         self._warnings = warnings
         self._fetched: dict[str, Media] = {}
-        self._stored = stored
         self._chain = True  # until a provider refuses an id in this step
-        self.unsigned: set[int] = set()  # signed items that a provider would not take back
 
     async def call(self, request: Request, number: int, sink: Sink | None) -> Step:
         """Events go to `sink` as they come. Without one, and at the step's end, they stay in the step."""
+        if self.attempts:
+            await self._terms.meter.check()
+        elif len(self.routes) > 1:
+            self._prefer(signer(request.items, [route.name for route in self.routes]))
+            self.routes = self._upstream.health.order(self.routes)
+        tries, first = Tries(self.routes, self._upstream.retry, self._upstream.metrics), len(self.attempts)
+        with self._upstream.tracer.span("chat", self.routes[0].target.model, "CLIENT") as span:
+            try:
+                return await self._until_answered(request, number, sink, tries)
+            finally:
+                self.waited += tries.waited
+                if span:
+                    self._describe(span, self.attempts[first:])
+
+    async def _until_answered(self, request: Request, number: int, sink: Sink | None, tries: Tries) -> Step:
         self._chain = True
-        tries = Tries(self.routes, self._upstream.retry, self._upstream.metrics)
+        blamed: set[str] = set()  # once a step, or one bad request's retries could bench a target
         while True:
             route, warnings = tries.route, Warnings(self._warnings.reject)
             try:
@@ -89,20 +117,29 @@ class Caller:
                 if not self.sent and (reason := self._mend(failure, route, request)):
                     self._upstream.metrics.retries(route.provider.name, reason).inc()
                     continue
+                if route.name not in blamed and is_targets_fault(failure, self._terms.operators_timeouts):
+                    blamed.add(route.name)
+                    self._upstream.health.failed(route)
                 try:
                     if self.sent:
                         raise
                     await tries.after(failure)
                 except Failure:
                     self._warnings.said |= warnings.said
+                    if self.step and self.attempts[-1].first_output:
+                        self._count(route, self.step, request)
                     raise
             else:
                 self._warnings.said |= warnings.said
+                self._upstream.health.worked(route)
                 if step.prompt.previous:
                     route.continuity.worked()
-                if route is not self.routes[0]:  # it now holds this turn's cache and signatures
-                    self.routes = [route, *(other for other in self.routes if other is not route)]
+                self._prefer(route.name)  # it now holds this turn's cache and signatures
                 return step
+
+    def _prefer(self, name: str) -> None:
+        if name != self.routes[0].name:
+            self.routes = sorted(self.routes, key=lambda route: route.name != name)
 
     async def _try(
         self,
@@ -121,14 +158,14 @@ class Caller:
         if route.wire.chains and self._may_keep(route, request):
             previous = chaining.previous_id(request.items, route.provider.account) if self._chain else ""
             request = replace(request, keep=True, previous=previous)
-        prompt = await self._upstream.prompt(request, route, self._stream, warnings, self._fetched)
+        prompt = await self._upstream.prompt(request, route, self._terms.stream, warnings, self._fetched)
         step = self.step = Step(prompt)
         forward = None if sink is None or prompt.toolset.terminal else self._forwarder(step, sink, warnings)
         clock = asyncio.get_running_loop().time
         record = Attempt(number, route.name, clock())
         self.attempts.append(record)
         try:
-            await run_attempt(route, step, record, self._limits, warnings, forward, impatient)
+            await run_attempt(route, step, record, self._terms.limits, warnings, forward, impatient)
             record.result = "ok"
         except ProviderFailure as failure:
             record.result = failure.reason
@@ -143,8 +180,32 @@ class Caller:
                 or record.result in ("ok", "cancelled")
                 or (record.result == "malformed_call" and step.usage)
             ):
-                self.usage.add(_usage(step, request, record.result in ("ok", "malformed_call")))
+                self._count(route, step, request)
         return step
+
+    def _count(self, route: Route, step: Step, request: Request) -> None:
+        record = self.attempts[-1]
+        if record.usage is None:
+            counted = _usage(step, request, finished=record.result in ("ok", "malformed_call"))
+            record.usage = self._terms.meter.priced(route, counted)
+            self.usage.add(record.usage)
+
+    def _describe(self, span: Span, attempts: list[Attempt]) -> None:
+        route, step, last = self.route, self.step, attempts[-1] if attempts else None
+        usage = last and last.usage
+        span.set(
+            {
+                "gen_ai.provider.name": route and route.provider.name,
+                "gen_ai.request.model": route and route.target.model,
+                "gen_ai.response.finish_reasons": [step.raw_stop] if step and step.raw_stop else None,
+                "gen_ai.usage.input_tokens": usage and usage.input,
+                "gen_ai.usage.output_tokens": usage and usage.output,
+                "turngate.step": last and last.step,
+                "turngate.attempts": len(attempts),
+            }
+        )
+        if last is None or last.result != "ok":
+            span.fail(last.result if last else "unsupported")
 
     def _forwarder(self, step: Step, sink: Sink, warnings: Warnings) -> Callable[[], Awaitable[None]]:
         def forward() -> Awaitable[None]:
@@ -160,7 +221,8 @@ class Caller:
     def _may_keep(self, route: Route, request: Request) -> bool:
         # JSON mode puts the system prompt among the items, where a later turn could not replace it.
         json_mode = request.format is not None and request.format.schema is None
-        return self._stored is not None and not json_mode and route.continuity.wanted(self._stored)
+        stored = self._terms.stored
+        return stored is not None and not json_mode and route.continuity.wanted(stored)
 
     def _mend(self, failure: Failure, route: Route, request: Request) -> str:
         """Leave out the id or the signatures that a provider has refused. Returns which, if any."""

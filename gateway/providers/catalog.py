@@ -1,7 +1,7 @@
 """Resolve a model's name: an alias, then `provider/model`, then a vendor's own name."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 
 from gateway.config.load import Setup
@@ -36,6 +36,7 @@ class Model:
     tools: tuple[str, ...] = ()
     alias: bool = False
     configured: bool = False  # its name is in the config
+    weights: dict[str, tuple[int, float]] = field(default_factory=dict)  # by target: its rank, its weight
 
 
 class Catalog:
@@ -46,14 +47,20 @@ class Catalog:
             name: Continuity(endpoint.config.continuity, endpoint.facts.get("continuity", False))
             for name, endpoint in setup.endpoints.items()
         }
-        self.targets = {target for alias in self.config.models.values() for target in alias.targets}
+        self.targets = {target for alias in self.config.models.values() for target in alias.weights}
         self.resolve = lru_cache(1024)(self._resolve)
 
     def _resolve(self, name: str, surface: str) -> Model:
         if alias := self.config.models.get(name):
-            routes = tuple(self.route(target, surface) for target in alias.targets)
+            routes = tuple(self.route(target, surface) for target in alias.weights)
             return Model(
-                name, routes, self.config.limits(name), tuple(alias.tools), alias=True, configured=True
+                name,
+                routes,
+                self.config.limits(name),
+                tuple(alias.tools),
+                alias=True,
+                configured=True,
+                weights=alias.weights,
             )
         if _MODEL_NAME.fullmatch(name) and (full := self._full_name(name)):
             return Model(

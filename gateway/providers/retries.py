@@ -25,6 +25,7 @@ class Tries:
         self._metrics = metrics
         self._failures: dict[str, int] = {}
         self._not_before: dict[str, tuple[float, str]] = {}
+        self.waited = 0.0
         self._worst: Failure | None = None
 
     @property
@@ -55,7 +56,9 @@ class Tries:
             self._metrics.fallbacks(route.provider.name, reason).inc()
         if due := self._not_before.pop(self.route.name, None):
             self._metrics.retries(self.route.provider.name, due[1]).inc()
-            await asyncio.sleep(max(0.0, due[0] - loop.time()))
+            wait = max(0.0, due[0] - loop.time())
+            self.waited += wait
+            await asyncio.sleep(wait)
 
     def _requeue(self, route: Route, failure: ProviderFailure, now: float) -> None:
         count = self._failures[route.name] = self._failures.get(route.name, 0) + 1

@@ -9,7 +9,7 @@ from gateway.store.tables import COUNTS, turns, usage
 from translators.items import Json
 
 SUMS = (*COUNTS, "cost")
-_GROUP = ("owner", "hour", "end_user", "model")
+GROUP = ("owner", "hour", "end_user", "model")
 
 
 def add(connection: Connection, totals: list[Json], records: list[Json]) -> None:
@@ -21,18 +21,16 @@ def add(connection: Connection, totals: list[Json], records: list[Json]) -> None
     if totals:
         new = upsert(connection, usage)
         summed = new.on_conflict_do_update(
-            index_elements=_GROUP, set_={n: usage.c[n] + new.excluded[n] for n in SUMS}
+            index_elements=GROUP, set_={n: usage.c[n] + new.excluded[n] for n in SUMS}
         )
         # In one order, so that two processes can't deadlock.
-        for total in sorted(totals, key=lambda row: [row[name] for name in _GROUP]):
+        for total in sorted(totals, key=lambda row: [row[name] for name in GROUP]):
             connection.execute(summed, total)
 
 
-def spent(connection: Connection, since: dict[str, int]) -> dict[str, float]:
-    """Each key's cost from its own starting time."""
-    theirs = or_(*((usage.c.owner == key) & (usage.c.hour >= start) for key, start in since.items()))
-    costs = select(usage.c.owner, func.sum(usage.c.cost)).where(theirs).group_by(usage.c.owner)
-    return dict.fromkeys(since, 0.0) | {key: cost for key, cost in connection.execute(costs)}
+def spent(connection: Connection, key: str, since: int) -> float:
+    total = select(func.sum(usage.c.cost)).where(usage.c.owner == key, usage.c.hour >= since)
+    return float(connection.scalar(total) or 0)
 
 
 def report(

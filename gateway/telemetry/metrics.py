@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from functools import cache
+from pathlib import Path
 from typing import TypeVar
 
 from prometheus_client import (
@@ -22,6 +23,7 @@ from translators.events import Usage
 M = TypeVar("M", bound=MetricWrapperBase)
 MULTIPROCESS = "PROMETHEUS_MULTIPROC_DIR"
 _SECONDS = (0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 900, 3600)
+_BRIEF = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
 _MAX_LEARNT = 50
 
 
@@ -63,6 +65,26 @@ class Metrics:
         self.in_flight = Gauge(
             "turngate_turns_in_flight", "Turns running now.", registry=registry, multiprocess_mode="livesum"
         )
+        self.cost = counter("cost_usd_total", "US dollars, of what has a price.", "model")
+        self.unpriced = counter("unpriced_total", "Requests whose cost is not known.", "model")
+        self.refusals = counter("refusals_total", "Turns that were not admitted.", "reason")
+        self.steps = histogram("turn_steps", "Model calls in a turn.", (1, 2, 3, 5, 10, 20, 50, 200), "model")
+        self.overhead = Histogram(
+            "turngate_overhead_seconds",
+            "A turn's time outside providers, tools and backoff.",
+            registry=registry,
+            buckets=_BRIEF,
+        )
+        self.loop_lag = Histogram(
+            "turngate_event_loop_lag_seconds", "How late a timer fires.", registry=registry, buckets=_BRIEF
+        )
+        self.healthy = Gauge(
+            "turngate_target_healthy",
+            "0 while a target cools down.",
+            ["target"],
+            registry=registry,
+            multiprocess_mode="livemin",
+        ).labels
         self._learnt: set[str] = set()
 
     def model_label(self, name: str, configured: bool, answered: bool) -> str:
@@ -71,7 +93,11 @@ class Metrics:
             self._learnt.add(name)
         return name if configured or name in self._learnt else "other"
 
-    def count_tokens(self, model: str, usage: Usage) -> None:
+    def count_usage(self, model: str, usage: Usage, dollars: float) -> None:
+        if dollars:
+            self.cost(model).inc(dollars)
+        if usage.cost is None:
+            self.unpriced(model).inc()
         for kind in ("input", "output", "cache_read", "cache_write", "reasoning"):
             if count := getattr(usage, kind):
                 self.tokens(model, kind).inc(count)
@@ -79,6 +105,16 @@ class Metrics:
     def render(self) -> bytes:
         if MULTIPROCESS not in os.environ:
             return generate_latest(self._registry)
+        _forget_the_dead(Path(os.environ[MULTIPROCESS]))
         all_workers = CollectorRegistry()
         MultiProcessCollector(all_workers)  # type: ignore[no-untyped-call]
         return generate_latest(all_workers)
+
+
+def _forget_the_dead(folder: Path) -> None:
+    """A killed worker's counters still count, but its gauges must not."""
+    for file in folder.glob("gauge_live*.db"):
+        try:
+            os.kill(int(file.stem.rpartition("_")[2]), 0)
+        except ProcessLookupError:
+            file.unlink(missing_ok=True)

@@ -2,11 +2,12 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 
 from gateway.turn.loop import Loop
 from gateway.turn.memory import Memory
 from gateway.turn.plan import Plan
+from gateway.turn.report import describe, report
 from gateway.turn.services import Services
 from translators.errors import Failure, ProviderFailure
 from translators.events import Ending, Event, Outcome
@@ -15,6 +16,10 @@ from translators.surfaces.responses.reply import ResponsesReply
 
 log = logging.getLogger("turngate")
 _PROVIDER_OUTCOMES = {"timeout": Outcome.TIME_LIMIT, "stalled": Outcome.STALLED}
+
+
+def internal_error() -> Failure:
+    return Failure(500, "internal_error", "The gateway failed. Its log says why.")
 
 
 class Turn:
@@ -28,12 +33,28 @@ class Turn:
         self._services = services
         self._memory = Memory(plan, services, reply, items)
         self._clock = asyncio.get_running_loop().time
-        self._started = self._clock()
+        self._request_headers: Mapping[bytes, bytes] = {}
         self._scope: asyncio.Timeout | None = None
         self._stopped: Failure | None = None
 
-    async def begin(self) -> None:
-        await self._memory.begin()
+    async def begin(self, request_headers: Mapping[bytes, bytes]) -> dict[str, str]:
+        """Admit the turn, or refuse it with nothing held. Returns headers for the reply."""
+        services, plan = self._services, self.plan
+        self._request_headers = request_headers
+        try:
+            if len(services.turns) >= services.config.max_turns or services.closing:
+                failure = Failure(503, "gateway_overloaded", "The gateway has too many turns in flight.")
+                failure.headers["retry-after"] = "1"
+                raise failure
+            services.turns.add(self.stop)
+            headers = await plan.meter.enter()
+            await self._memory.begin()
+        except BaseException as refusal:
+            services.turns.discard(self.stop)
+            services.metrics.refusals(getattr(refusal, "code", "internal_error")).inc()
+            await plan.meter.release()
+            raise
+        return headers
 
     def stop(self, why: Failure) -> None:
         """Cancel the upstream call and any running tools. `play` then returns a cancelled ending."""
@@ -45,20 +66,27 @@ class Turn:
         self, flush: Callable[[], Awaitable[None]], before_saving: Callable[[], Awaitable[None]] | None = None
     ) -> Ending:
         """Returns whatever happens, short of this task being cancelled. It settles even then."""
-        loop = Loop(self.plan, self._services, self._memory.recall, _Sink(self._replies, flush))
-        self._services.metrics.in_flight.inc()
-        outcome, error = Outcome.CANCELLED, Failure(503, "cancelled", "The gateway stopped.")
-        try:
-            outcome, error = await self._run(loop)  # type: ignore[assignment]
-        finally:
-            loop.wind_up()
-            ending = self._ending(loop, outcome, error)
+        plan, services = self.plan, self._services
+        loop = Loop(plan, services, self._memory.recall, _Sink(self._replies, flush))
+        services.metrics.in_flight.inc()
+        outcome, error = Outcome.CANCELLED, Failure(503, "shutting_down", "The gateway stopped.")
+        with services.tracer.span("invoke_agent", plan.model.name, "SERVER", self._request_headers) as span:
             try:
-                if before_saving:
-                    await before_saving()
-                ending = await self._memory.save(ending, loop.transcript)
+                outcome, error = await self._run(loop)  # type: ignore[assignment]
             finally:
-                self._settle(loop, ending)
+                ending = self._ending(loop, outcome, error)
+                try:
+                    loop.wind_up()
+                    if before_saving:
+                        await before_saving()
+                    ending = await self._memory.save(ending, loop.transcript)
+                except Exception:
+                    log.exception("a turn could not be saved")
+                    ending = self._ending(loop, Outcome.FAILED, internal_error())
+                finally:
+                    await self._settle(loop, ending)
+                    if span:
+                        describe(span, plan, self.reply, ending)
         return ending
 
     async def _run(self, loop: Loop) -> tuple[Outcome, Failure | None]:
@@ -73,7 +101,7 @@ class Turn:
         except Exception:
             if not scope.expired():
                 log.exception("a turn failed")
-                return Outcome.FAILED, Failure(500, "internal_error", "The gateway failed. Its log says why.")
+                return Outcome.FAILED, internal_error()
             if not self._stopped:
                 return Outcome.TIME_LIMIT, Failure(504, "time_limit", f"The turn took over {lifetime:g} s.")
         finally:
@@ -96,16 +124,17 @@ class Turn:
             warnings=list(self.plan.ask.warnings.said),
         )
 
-    def _settle(self, loop: Loop, ending: Ending) -> None:
-        metrics, model, attempts = self._services.metrics, self.plan.model, loop.caller.attempts
-        first = next((each.first_output for each in attempts if each.first_output), None)
-        label = metrics.model_label(model.name, model.configured, first is not None or ending.error is None)
-        metrics.in_flight.dec()
-        metrics.turns(self.plan.ask.surface, label, ending.outcome.value).inc()
-        metrics.duration(self.plan.ask.surface, label).observe(self._clock() - self._started)
-        metrics.count_tokens(label, ending.usage)
-        if first is not None:
-            metrics.first_token(label).observe(first - self._started)
+    async def _settle(self, loop: Loop, ending: Ending) -> None:
+        plan, services = self.plan, self._services
+        services.turns.discard(self.stop)
+        services.metrics.in_flight.dec()
+        model = report(plan, services, loop, self.reply, ending, self._clock())
+        if len(plan.routes) > 1 and ending.error is None:
+            who, target = (plan.access.name, plan.ask.user), loop.caller.routes[0].name
+            services.affinity.remember(
+                who, plan.ask.request.items, self.reply.text(), loop.transcript.said, target
+            )
+        await plan.meter.leave(plan.owner, model, ending.usage, failed=ending.error is not None)
 
 
 class _Sink:

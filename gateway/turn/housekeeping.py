@@ -1,24 +1,58 @@
-"""What a process does for the store between requests."""
+"""What a process does between requests."""
 
 import asyncio
+import logging
 import random
-from contextlib import suppress
+from collections.abc import Awaitable, Callable
+from functools import partial
 
+from gateway.accounts import prices
+from gateway.accounts.rates import SLOT_LEASE
 from gateway.store import background, upkeep
-from gateway.store.database import StoreFailure
+from gateway.store.database import Database, StoreFailure
 from gateway.turn.background import obituary
 from gateway.turn.services import Services
 
-_SWEEP_EVERY = 60
+log = logging.getLogger("turngate")
+_LAG_PROBE = 0.5
 
 
-async def housekeeping(services: Services) -> None:
-    """The first round, at start, is what applies migrations. A store that is away stops nothing."""
-    database = services.database
+def start_housekeeping(services: Services) -> None:
+    accounts = services.accounts
+    services.spawn(_load_prices())
+    services.spawn(_watch_lag(services))
+    services.spawn(_every(0.5, accounts.books.flush))
+    services.spawn(_every(1, accounts.directory.refresh))
+    services.spawn(_every(SLOT_LEASE / 3, accounts.rates.renew))
+    services.spawn(_every(60, partial(_sweep, services.database)))
+
+
+async def _every(seconds: float, chore: Callable[[], Awaitable[None]]) -> None:
     while True:
-        with suppress(StoreFailure):
-            if database.exists:
-                await database.write(background.fail_abandoned, obituary)
-                while await database.write(upkeep.sweep):
-                    pass
-        await asyncio.sleep(_SWEEP_EVERY * random.uniform(0.5, 1.5))
+        try:
+            await chore()
+        except StoreFailure:
+            pass  # which is logged where it happens, and stops nothing
+        except Exception:
+            log.exception("a chore failed")
+        await asyncio.sleep(seconds * random.uniform(0.8, 1.0))
+
+
+async def _load_prices() -> None:
+    await asyncio.to_thread(prices.bundled)
+
+
+async def _sweep(database: Database) -> None:
+    """The first one, at start, is what applies migrations."""
+    if database.exists:
+        await database.write(background.fail_abandoned, obituary)
+        while await database.write(upkeep.sweep):
+            pass
+
+
+async def _watch_lag(services: Services) -> None:
+    clock = asyncio.get_running_loop().time
+    while True:
+        due = clock() + _LAG_PROBE
+        await asyncio.sleep(_LAG_PROBE)
+        services.metrics.loop_lag.observe(max(0.0, clock() - due))

@@ -6,11 +6,13 @@ from urllib.parse import unquote, urlsplit
 
 from pydantic import ValidationError
 
+from gateway.accounts.access import Access
+from gateway.accounts.meter import Meter
 from gateway.config.schema import TurnConfig
+from gateway.providers.caller import Terms
 from gateway.providers.catalog import Model, Route
 from gateway.store.tables import Owner
 from gateway.tools.base import ToolContext
-from gateway.turn.access import Access
 from gateway.turn.earlier import Earlier
 from gateway.turn.services import Services
 from translators.errors import Failure, Invalid
@@ -19,6 +21,7 @@ from translators.surfaces.ask import Ask, ServerAsk
 
 _MAX_FALLBACKS = 10
 _OPERATORS_ONLY = ("before_step", "tool_failures_mode")
+_TIMEOUTS = frozenset(("request_timeout", "idle_timeout", "first_output_timeout"))
 _MIN_HEARTBEAT = 0.05
 
 
@@ -34,6 +37,9 @@ class Plan:
     token: str  # random, and part of every id that the turn makes
     stores: bool  # the response is stored
     recalls: bool  # what the client will drop is saved for recall
+    meter: Meter
+    request_id: str
+    received: float  # on the event loop's clock
     new_input: list[Json] = field(default_factory=list)  # the request's own items, to be stored
     new_system: list[Json] = field(default_factory=list)  # a conversation's system prompt, if it has changed
 
@@ -58,9 +64,17 @@ class Plan:
         return self.ask.stream or self.background
 
     @property
-    def kept_here(self) -> bool | None:
-        """Whether the turn is stored anyway. None if the client has forbidden storing it anywhere."""
-        return None if self.ask.store is False else self.stores or self.earlier.conversation is not None
+    def terms(self) -> Terms:
+        ask = self.ask
+        stored = None if ask.store is False else self.stores or self.earlier.conversation is not None
+        return Terms(
+            self.routes,
+            self.limits,
+            ask.provider_stream,
+            stored,
+            self.meter,
+            _TIMEOUTS.isdisjoint(ask.limits),
+        )
 
     @property
     def client_carries(self) -> bool:
@@ -73,7 +87,9 @@ class Plan:
         return self.recalls or self.ask.surface == "responses" or self.earlier.conversation is not None
 
 
-def plan_turn(ask: Ask, access: Access, earlier: Earlier, services: Services) -> Plan:
+def plan_turn(
+    ask: Ask, access: Access, earlier: Earlier, services: Services, request_id: str, received: float
+) -> Plan:
     model = services.catalog.resolve(ask.model, ask.surface)
     access.check_model(model)
     routes = list(model.routes)
@@ -91,7 +107,27 @@ def plan_turn(ask: Ask, access: Access, earlier: Earlier, services: Services) ->
     # A client that names its history by id has no need of recall.
     by_id = earlier.previous_id or earlier.conversation
     recalls = services.config.recall and ask.store is not False and not by_id
-    return Plan(ask, access, model, routes, limits, servers, earlier, secrets.token_hex(12), stores, recalls)
+    meter, token = Meter(services.accounts, access, request_id), secrets.token_hex(12)
+    routes = meter.affordable(routes)
+    if len(routes) > 1:
+        routes = services.affinity.arrange(
+            model, routes, (access.name, ask.user), ask.request.items, earlier.target
+        )
+    return Plan(
+        ask,
+        access,
+        model,
+        routes,
+        limits,
+        servers,
+        earlier,
+        token,
+        stores,
+        recalls,
+        meter,
+        request_id,
+        received,
+    )
 
 
 def _servers(ask: Ask, model: Model, access: Access, services: Services) -> list[ServerAsk]:

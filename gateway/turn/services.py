@@ -1,9 +1,14 @@
 """What all the turns of a process share."""
 
 import asyncio
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from dataclasses import dataclass, field
 
+from gateway.accounts.books import Books
+from gateway.accounts.directory import Directory
+from gateway.accounts.meter import Accounts
+from gateway.accounts.prices import Prices
+from gateway.accounts.rates import Rates
 from gateway.config.load import Setup
 from gateway.config.mistakes import ConfigError
 from gateway.config.schema import Config
@@ -12,13 +17,16 @@ from gateway.providers.catalog import Catalog
 from gateway.providers.fetch import Fetcher
 from gateway.providers.listing import Listing
 from gateway.providers.pool import Pool
+from gateway.providers.routing import Affinity, Health
 from gateway.store.database import Database
 from gateway.store.seal import Keyring
+from gateway.telemetry.log import TurnLog
 from gateway.telemetry.metrics import Metrics
 from gateway.telemetry.tracing import Tracer
 from gateway.tools.base import ToolLoadError
 from gateway.tools.servers import ToolServers
 from gateway.turn.hook import Hook
+from translators.errors import Failure
 
 
 @dataclass(slots=True)
@@ -34,7 +42,12 @@ class Services:
     tracer: Tracer
     database: Database
     keyring: Keyring
-    closing: bool = False  # the process is about to exit
+    accounts: Accounts
+    affinity: Affinity = field(default_factory=Affinity)
+    log: TurnLog = field(default_factory=TurnLog)
+    turns: set[Callable[[Failure], None]] = field(default_factory=set)  # how to stop each one in flight
+    draining: bool = False  # the process has been asked to stop
+    closing: bool = False  # and its time is up
     tasks: set[asyncio.Task[None]] = field(default_factory=set)
 
     @classmethod
@@ -59,23 +72,16 @@ class Services:
             for at, limits in named.items()
             if limits.before_step
         }
-        upstream = Upstream(config.retry, Fetcher(config.fetch, pool), metrics)
         database = Database(config)
         keyring = Keyring([secret.get_secret_value() for secret in config.seal_keys], database)
         catalog = Catalog(setup, pool)
-        return cls(
-            config,
-            pool,
-            catalog,
-            Listing(catalog),
-            upstream,
-            tools,
-            hooks,
-            metrics,
-            Tracer(config.telemetry.otlp_endpoint),
-            database,
-            keyring,
-        )
+        tracer = Tracer(config.telemetry.otlp_endpoint)
+        health = Health(config.cooldown, catalog.targets, metrics)
+        upstream = Upstream(config.retry, Fetcher(config.fetch, pool), health, metrics, tracer)
+        rates = Rates(config.redis.get_secret_value() if config.redis else None)
+        accounts = Accounts(Directory(config, database), rates, Prices(config.prices), Books(database))
+        models = (catalog, Listing(catalog), upstream)
+        return cls(config, pool, *models, tools, hooks, metrics, tracer, database, keyring, accounts)
 
     def spawn(self, work: Coroutine[None, None, None]) -> None:
         """Run work that no request waits for. It is cancelled, and awaited, at the close."""
@@ -87,6 +93,10 @@ class Services:
         for task in self.tasks:
             task.cancel()
         await asyncio.gather(*self.tasks, return_exceptions=True)
+        await self.accounts.books.flush(last=True)
+        await self.accounts.rates.aclose()
         self.database.close()
+        self.log.close()
+        self.tracer.close()
         await self.tools.aclose()
         await self.pool.aclose()

@@ -75,7 +75,7 @@ def revealed(secrets):
 def test_other_ways_to_write_a_file_mean_the_same(read, text):
     setup = read(text)
     assert (setup.config.turn.max_steps, setup.config.turn.heartbeat) == (7, 2.5)
-    assert setup.config.models["café"].targets == ["local/llama"]
+    assert setup.config.models["café"].targets == [{"local/llama": 1}]
     assert key_of(setup, "local") == "local-key"
     assert setup.config == read(SAMPLE).config
 
@@ -95,7 +95,6 @@ def test_text_that_looks_like_a_number_or_a_date_is_kept_as_written(read, value)
     assert config.tools["2024"].command == ["run", value]
 
 
-@pytest.mark.xfail(reason="FIX: gateway/config/schema.py: a quoted 'true' is read as the name of a tool")
 def test_a_switch_in_quotes_is_still_a_switch(read):
     tool = read("tools: {t: {command: run, require_approval: 'true', serial: 'false'}}").config.tools["t"]
     assert (tool.require_approval, tool.serial) == (True, False)
@@ -222,7 +221,7 @@ MISTAKES = {
     "keys: {a: {secret: '${UNSET:-SECRET}'}}": "keys.a.secret: expected ${NAME} or ${file:PATH}",
     "keys: {a: {secret: '${file:none}'}}": "keys.a.secret: can't read",
     "keys: {a: {secret: ''}}": "keys.a.secret: expected a secret",
-    "keys: {a: {models: [m]}}": "keys.a.secret: this key is required",
+    "keys: {a: {models: [m]}}": "keys.a: expected exactly one of secret and secret_hash",
     "keys: {a: {secret: SECRET}, b: {secret: SECRET}}": "keys.b.secret: expected a secret of its own",
     "keys: [SECRET]": "keys: expected keys and values",
     "providers: {vllm: {base_url: 'localhost:8000'}}": "providers.vllm.base_url: expected an address",
@@ -242,7 +241,7 @@ MISTAKES = {
     "turn:\n\tmax_steps: 1": "indent with spaces, not tabs",
     "```yaml\nturn: {}\n```": "remove the ``` lines",
     "turn:\n  max_steps:\xa05\n  heartbeat: 1": "no-break spaces",
-    "keys:\n  a:\n    secret:\n": "keys.a.secret: expected a value, and there is none",
+    "keys:\n  a:\n    secret:\n": "keys.a: expected exactly one of secret and secret_hash",
     "turn: {}\nturn: {}": "line 2: 'turn' is given twice",
     "- SECRET": "the file: expected keys and values",
     "mcpServers: {d: {type: sse, url: 'http://127.0.0.1:9/sse'}}": "mcpServers.d.type: the old SSE transport",

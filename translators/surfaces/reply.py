@@ -78,6 +78,7 @@ def usage_json(usage: Usage, prompt: str, completion: str) -> Json:
             "cache_write_1h_tokens": usage.cache_write_1h,
         },
         f"{completion}_tokens_details": {"reasoning_tokens": usage.reasoning},
+        "cost": usage.cost and round(usage.cost, 12),
     }
     if usage.estimated:
         counts["estimated"] = True

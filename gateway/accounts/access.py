@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
-from gateway.config.schema import KeyConfig
+from gateway.config.schema import Grants
 from gateway.providers.catalog import Model
 from translators.errors import Failure
 
@@ -13,7 +13,7 @@ class Access:
     """A key and its grants. On a gateway without keys there is one, with no name, that may use anything."""
 
     name: str | None = None
-    grants: KeyConfig | None = None
+    grants: Grants | None = None
 
     def allows_model(self, *names: str) -> bool:
         return self.grants is None or self.grants.models is None or _any_match(names, self.grants.models)

@@ -1,0 +1,1 @@
+"""Keys: who they are, what they may use, and what they have used."""

@@ -1,0 +1,93 @@
+"""Hold one request to its key's limits and budget, and account for what it uses."""
+
+import math
+import time
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
+
+from gateway.accounts.access import Access
+from gateway.accounts.books import Books
+from gateway.accounts.directory import Directory
+from gateway.accounts.prices import Prices
+from gateway.accounts.rates import Rates
+from gateway.providers.catalog import Route
+from gateway.store.tables import Owner
+from translators.errors import Failure
+from translators.events import Usage
+
+
+@dataclass(frozen=True, slots=True)
+class Accounts:
+    directory: Directory
+    rates: Rates
+    prices: Prices
+    books: Books
+
+
+class Meter:
+    def __init__(self, accounts: Accounts, access: Access, request_id: str) -> None:
+        self.dollars = 0.0  # of the steps that have a price
+        self._accounts = accounts
+        self._key = access.name or ""
+        self._id = request_id
+        grants = access.grants
+        rated = grants and (grants.requests_per_minute or grants.tokens_per_minute or grants.concurrent_turns)
+        self._rated = grants if rated else None
+        budgets = (("day", grants.daily_budget), ("month", grants.monthly_budget)) if grants else ()
+        self._budgets = [(period, dollars) for period, dollars in budgets if dollars is not None]
+
+    def affordable(self, routes: list[Route]) -> list[Route]:
+        """A budget can't hold a model that has no price, so a key with one does not get such models."""
+        if not self._budgets:
+            return routes
+        if priced := [route for route in routes if self._accounts.prices.of(route)]:
+            return priced
+        message = f"This key has a budget, and {routes[0].name} has no price. Add one under `prices`."
+        raise Failure(403, "price_unknown", message, "model")
+
+    async def enter(self) -> dict[str, str]:
+        """Returns headers for the reply. `leave` or `release` must follow."""
+        await self.check()
+        return await self._accounts.rates.admit(self._key, self._rated, self._id) if self._rated else {}
+
+    async def check(self) -> None:
+        for period, dollars in self._budgets:
+            start, end = _bounds(period)
+            if await self._accounts.books.spent(self._key, start) >= dollars - 1e-12:
+                failure = Failure(
+                    429, "insufficient_quota", f"This key has spent its ${dollars:g} for the {period}."
+                )
+                failure.headers = {
+                    "retry-after": str(math.ceil(end - time.time())),
+                    "x-should-retry": "false",
+                    "x-ratelimit-limit-budget": f"{dollars:g}",
+                    "x-ratelimit-remaining-budget": "0",
+                }
+                raise failure
+
+    def priced(self, route: Route, usage: Usage) -> Usage:
+        """One model call's usage with its cost, which counts against the budget from now."""
+        pricer = self._accounts.prices.of(route)
+        if cost := pricer and pricer(usage):
+            self.dollars += cost
+            self._accounts.books.charge(self._key, cost)
+        return replace(usage, cost=cost)
+
+    async def leave(self, owner: Owner, model: str, usage: Usage, failed: bool) -> None:
+        self._accounts.books.enter(owner, model, usage, self.dollars, failed)
+        await self.release(usage.input + usage.output)
+
+    async def release(self, tokens: int = 0) -> None:
+        """Give back its place among the key's turns in flight."""
+        if self._rated:
+            await self._accounts.rates.leave(self._key, self._id, tokens)
+
+
+def _bounds(period: str) -> tuple[int, float]:
+    """Days and months are UTC's."""
+    start = datetime.now(UTC).replace(hour=0, minute=0, second=0, microsecond=0)
+    end = start + timedelta(days=1)
+    if period == "month":
+        start = start.replace(day=1)
+        end = (start + timedelta(days=32)).replace(day=1)
+    return int(start.timestamp()), end.timestamp()

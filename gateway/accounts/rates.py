@@ -1,0 +1,158 @@
+"""A key's requests and tokens in the current minute, and its turns in flight.
+
+A minute begins at the first use after the last one ended. Each process counts for itself, and with Redis
+the shared counts decide. If Redis is away the process's own do.
+"""
+
+import asyncio
+import logging
+import math
+import time
+from collections import defaultdict
+from dataclasses import dataclass, field
+from importlib.util import find_spec
+from typing import Any
+
+from gateway.config.mistakes import ConfigError
+from gateway.config.schema import Grants
+from translators.errors import Failure
+
+log = logging.getLogger("turngate")
+WINDOW = 60
+SLOT_LEASE = 15  # seconds after which a dead process's turns stop counting
+_PATIENCE = 0.5
+_RETRY_AFTER = 5
+
+# Both scripts take the keys requests, tokens and turns. A limit of 0 is none.
+_ADMIT = """
+local now = redis.call('TIME')[1]
+redis.call('ZREMRANGEBYSCORE', KEYS[3], 0, now)
+local used = {tonumber(redis.call('GET', KEYS[1]) or 0), tonumber(redis.call('GET', KEYS[2]) or 0),
+              redis.call('ZCARD', KEYS[3])}
+local full = 0
+for i = 3, 1, -1 do
+  if tonumber(ARGV[i]) > 0 and used[i] >= tonumber(ARGV[i]) then full = i end
+end
+if full == 0 then
+  used[1] = redis.call('INCR', KEYS[1])
+  if used[1] == 1 then redis.call('EXPIRE', KEYS[1], ARGV[5]) end
+  redis.call('ZADD', KEYS[3], now + ARGV[6], ARGV[4])
+  redis.call('EXPIRE', KEYS[3], ARGV[6])
+end
+return {full, used[1], used[2], redis.call('PTTL', KEYS[1]), redis.call('PTTL', KEYS[2])}
+"""
+_LEAVE = """
+redis.call('ZREM', KEYS[3], ARGV[1])
+if ARGV[2] ~= '0' and redis.call('INCRBY', KEYS[2], ARGV[2]) == tonumber(ARGV[2]) then
+  redis.call('EXPIRE', KEYS[2], ARGV[3])
+end
+"""
+_RENEW = """
+for i = 2, #ARGV do redis.call('ZADD', KEYS[3], 'XX', redis.call('TIME')[1] + ARGV[1], ARGV[i]) end
+redis.call('EXPIRE', KEYS[3], ARGV[1])
+"""
+_KINDS = ("", "requests", "tokens", "concurrency")
+
+
+@dataclass(slots=True)
+class _Minute:
+    count: int = 0
+    ends: float = 0.0
+
+    def used(self) -> int:
+        return self.count if time.monotonic() < self.ends else 0
+
+    def add(self, amount: int) -> None:
+        if amount and not self.used():
+            self.count, self.ends = 0, time.monotonic() + WINDOW
+        self.count += amount
+
+    def left_ms(self) -> float:
+        return (self.ends - time.monotonic()) * 1000
+
+
+@dataclass(slots=True)
+class _Counts:
+    requests: _Minute = field(default_factory=_Minute)
+    tokens: _Minute = field(default_factory=_Minute)
+    turns: set[str] = field(default_factory=set)
+
+
+class Rates:
+    def __init__(self, redis_url: str | None) -> None:
+        self._own: dict[str, _Counts] = defaultdict(_Counts)
+        self._redis = _connect(redis_url) if redis_url else None
+        self._retry_at = 0.0
+
+    async def admit(self, key: str, grants: Grants, turn: str) -> dict[str, str]:
+        """Count a request and return its `x-ratelimit` headers, or refuse it. `leave` must follow."""
+        limits = (
+            grants.requests_per_minute or 0,
+            grants.tokens_per_minute or 0,
+            grants.concurrent_turns or 0,
+        )
+        own = self._own[key]
+        verdict = await self._shared(_ADMIT, key, *limits, turn, WINDOW, SLOT_LEASE)
+        used = (own.requests.used(), own.tokens.used(), len(own.turns))
+        if verdict is None:
+            full = next((i + 1 for i, limit in enumerate(limits) if limit and used[i] >= limit), 0)
+            left = own.requests.left_ms() if used[0] else WINDOW * 1000
+            verdict = (full, used[0] + (not full), used[1], left, own.tokens.left_ms())
+        full, resets = verdict[0], [max(0, math.ceil(ms / 1000)) for ms in verdict[3:]]
+
+        headers = {}
+        for kind, limit, count, reset in zip(_KINDS[1:3], limits, verdict[1:3], resets, strict=False):
+            if limit:
+                headers[f"x-ratelimit-limit-{kind}"] = str(limit)
+                headers[f"x-ratelimit-remaining-{kind}"] = str(max(0, limit - count))
+                headers[f"x-ratelimit-reset-{kind}"] = f"{reset}s"
+        if full:
+            what = "turns at once" if full == 3 else f"{_KINDS[full]} a minute"
+            failure = Failure(
+                429, "rate_limit_exceeded", f"This key is at its limit of {limits[full - 1]} {what}."
+            )
+            failure.headers = headers | {"retry-after": str(max(1, [*resets, 1][full - 1]))}
+            raise failure
+        own.requests.add(1)
+        own.turns.add(turn)
+        return headers
+
+    async def leave(self, key: str, turn: str, tokens: int) -> None:
+        own = self._own[key]
+        own.turns.discard(turn)
+        own.tokens.add(tokens)
+        await self._shared(_LEAVE, key, turn, tokens, WINDOW)
+
+    async def renew(self) -> None:
+        for key, own in list(self._own.items()):
+            if own.turns:
+                await self._shared(_RENEW, key, SLOT_LEASE, *own.turns)
+
+    async def _shared(self, script: str, key: str, *args: object) -> Any:
+        if self._redis is None or time.monotonic() < self._retry_at:
+            return None
+        try:
+            async with asyncio.timeout(_PATIENCE):
+                names = [f"turngate:{{{key}}}:{kind}" for kind in _KINDS[1:]]
+                return await self._redis.eval(script, len(names), *names, *args)
+        except Exception as error:
+            log.error(
+                "redis is unavailable (%s); each process now limits keys for itself", type(error).__name__
+            )
+            self._retry_at = time.monotonic() + _RETRY_AFTER
+            return None
+
+    async def aclose(self) -> None:
+        if self._redis:
+            await self._redis.aclose()
+
+
+def _connect(url: str) -> Any:
+    if not find_spec("redis"):
+        raise ConfigError("redis", "shared limits need turngate's 'redis' extra")
+    from redis.asyncio import BlockingConnectionPool, Redis
+
+    try:
+        return Redis.from_pool(BlockingConnectionPool.from_url(url, max_connections=64))
+    except ValueError:
+        raise ConfigError("redis", "expected redis://HOST:PORT or rediss://HOST:PORT") from None

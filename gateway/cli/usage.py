@@ -1,0 +1,44 @@
+from argparse import Namespace
+from datetime import UTC, date, datetime, time, timedelta
+from pathlib import Path
+
+from gateway.cli.table import print_csv, print_table
+from gateway.config.load import load
+from gateway.store import ledger
+from gateway.store.database import Database
+from gateway.store.tables import COUNTS
+from translators.items import Json
+
+_HEAD = ("day", "key", "model", "turns", "input", "output", "cache_read", "cache_write", "reasoning")
+
+
+def run(args: Namespace, file: Path | None) -> None:
+    database = Database(load(file).config)
+    until = args.until or datetime.now(UTC).date()
+    span = (_start(args.since or until - timedelta(days=29)), _start(until) + 86400)
+    found = database.run(False, ledger.report, *span, 86400, args.key) if database.exists else []
+    head = (*_HEAD, "estimated_turns", "unpriced_turns", "cost_usd")
+    rows = [
+        (
+            datetime.fromtimestamp(row["start"], UTC).date(),
+            row["key"],
+            row["model"],
+            *(row[n] for n in COUNTS),
+            _cost(row, args.csv),
+        )
+        for row in found
+    ]
+    if args.csv:
+        print_csv(head, rows, texts=3)
+    else:
+        print_table(head, rows, numbers_from=3)
+
+
+def _start(day: date) -> float:
+    return datetime.combine(day, time(), UTC).timestamp()
+
+
+def _cost(row: Json, plain: bool) -> str:
+    if row["unpriced"] and not row["cost"]:
+        return "" if plain else "unknown"
+    return f"{row['cost']:.6f}{'+' if row['unpriced'] and not plain else ''}"

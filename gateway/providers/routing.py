@@ -1,0 +1,124 @@
+"""The order in which a turn tries its targets: by health, by what holds its cache, and by weight."""
+
+import math
+import random
+import time
+from collections import OrderedDict
+from collections.abc import Container
+from dataclasses import dataclass
+from hashlib import blake2b
+
+from gateway.config.schema import CooldownConfig
+from gateway.providers.catalog import Model, Route
+from gateway.telemetry.metrics import Metrics
+from translators.errors import Failure, ProviderFailure
+from translators.items import Call, Item, Message, Reasoning, text_of
+from translators.recall import find_replies
+
+_REMEMBERED = 50_000
+_ITS_OWN_FAULT = (
+    "rate_limit",
+    "overloaded",
+    "server_error",
+    "connection",
+    "cut",
+    "damaged",
+    "not_the_wire",
+    "quota",
+)
+
+
+@dataclass(slots=True)
+class _State:
+    failures: int = 0
+    cooling_until: float = 0.0
+
+
+class Health:
+    """Each process judges the targets that aliases name for itself."""
+
+    def __init__(self, config: CooldownConfig, targets: set[str], metrics: Metrics) -> None:
+        self._config = config
+        self._metrics = metrics
+        self._states = {name: _State() for name in targets}
+        for name in targets:
+            metrics.healthy(name).set(1)
+
+    def worked(self, route: Route) -> None:
+        if (state := self._states.get(route.name)) and state.failures:
+            state.failures, state.cooling_until = 0, 0.0
+            self._metrics.healthy(route.name).set(1)
+
+    def failed(self, route: Route) -> None:
+        if state := self._states.get(route.name):
+            state.failures += 1
+            if state.failures >= (self._config.failures or math.inf):
+                state.cooling_until = time.monotonic() + self._config.seconds
+                self._metrics.healthy(route.name).set(0)
+
+    def order(self, routes: list[Route]) -> list[Route]:
+        """Cooling targets go last, and are still tried if nothing else works."""
+        now, unknown = time.monotonic(), _State()
+        routes = sorted(routes, key=lambda route: self._states.get(route.name, unknown).cooling_until > now)
+        first = self._states.get(routes[0].name, unknown)
+        if 0 < first.cooling_until <= now:
+            first.cooling_until = now + self._config.seconds  # this turn is the one probe
+        return routes
+
+
+def is_targets_fault(failure: Failure, operators_timeouts: bool) -> bool:
+    """A caller must not be able to bench a target that others share."""
+    if not isinstance(failure, ProviderFailure):
+        return False
+    if failure.reason in ("timeout", "stalled"):
+        return operators_timeouts
+    if failure.reason == "not_found":
+        return "model" in failure.message
+    return failure.reason in _ITS_OWN_FAULT or (failure.reason == "auth" and failure.status != 403)
+
+
+class Affinity:
+    """Which target gave each recent reply, for histories that carry no mark of it."""
+
+    def __init__(self) -> None:
+        self._targets: OrderedDict[int, str] = OrderedDict()
+
+    def remember(self, who: object, history: list[Item], text: str, said: list[Item], target: str) -> None:
+        self._targets[_mark(who, history, text, said)] = target
+        if len(self._targets) > _REMEMBERED:
+            self._targets.popitem(last=False)
+
+    def arrange(
+        self, model: Model, routes: list[Route], who: object, history: list[Item], known: str
+    ) -> list[Route]:
+        """`routes` are the model's own and then the request's fallbacks. `known` served its last reply."""
+        replies = find_replies(history)
+        if replies and not known:
+            last = history[replies[-1].start : replies[-1].end]
+            text = "".join(text_of(item.parts) for item in last if isinstance(item, Message))
+            known = self._targets.get(_mark(who, history, text, last), "")
+        # A history that we have not seen draws the same lots every time, so it settles on one target.
+        lots = random.Random(blake2b(repr((who, _opening(history))).encode()).digest()) if replies else random
+        places = {name: (rank, lots.expovariate(weight)) for name, (rank, weight) in model.weights.items()}
+        return sorted(routes, key=lambda route: (route.name != known, places.get(route.name, (math.inf, 0))))
+
+
+def signer(history: list[Item], names: Container[str]) -> str:
+    """The target, among these, that signed the latest reasoning."""
+    for item in reversed(history):
+        if isinstance(item, Reasoning) and item.origin:
+            name = f"{item.origin.provider}/{item.origin.model}"
+            return name if name in names else ""
+    return ""
+
+
+def _opening(history: list[Item]) -> str:
+    return next(
+        (text_of(item.parts)[:1000] for item in history if isinstance(item, Message) and item.role == "user"),
+        "",
+    )
+
+
+def _mark(who: object, history: list[Item], text: str, reply: list[Item]) -> int:
+    calls = [item.id for item in reply if isinstance(item, Call) and not item.server]
+    return hash((who, _opening(history), calls[0] if calls else text.strip()[:1000]))

@@ -1,0 +1,40 @@
+"""One JSON line for each turn, on standard output."""
+
+import os
+import threading
+from collections import deque
+from contextlib import suppress
+
+_MAX_LINES = 20_000
+_ATOMIC = 4096  # bytes that a pipe takes in one piece, so that workers' lines don't interleave
+
+
+class TurnLog:
+    """A thread writes them, so a reader that stalls costs the oldest lines and never a turn."""
+
+    def __init__(self) -> None:
+        self._lines: deque[bytes] = deque(maxlen=_MAX_LINES)
+        self._closing = threading.Event()
+        self._thread = threading.Thread(target=self._run, name="turn-log", daemon=True)
+
+    def write(self, line: bytes) -> None:
+        self._lines.append(line + b"\n")
+        if self._thread.ident is None:
+            self._thread.start()
+
+    def _run(self) -> None:
+        closing = False
+        while not closing:
+            closing = self._closing.wait(0.2)
+            while self._lines:
+                piece = self._lines.popleft()
+                while self._lines and len(piece) + len(self._lines[0]) <= _ATOMIC:
+                    piece += self._lines.popleft()
+                with suppress(OSError):
+                    while piece:
+                        piece = piece[os.write(1, piece) :]
+
+    def close(self) -> None:
+        self._closing.set()
+        if self._thread.ident is not None:
+            self._thread.join(1)
