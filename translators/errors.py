@@ -88,10 +88,12 @@ _NAMED_STATUS = [
         ("billing", 402),
         ("not_?found", 404),
         ("timeout|deadline", 504),
-        ("invalid|validation|too_large|context|bad_?request|policy", 400),
+        ("invalid|validation|too_large|context|bad_?request|policy|content_filter", 400),
     ]
 ]
-_QUOTA = re.compile("insufficient_quota|spend_limit|billing|credit balance|usage limits", re.IGNORECASE)
+# Ordinary rate limits mention quotas and billing pages too, so those words count only in an error's name.
+_QUOTA_NAME = re.compile("insufficient_quota|spend_limit|billing", re.IGNORECASE)
+_QUOTA = re.compile("credit balance|insufficient balance|specified .{0,20}usage limits", re.IGNORECASE)
 _BAD_KEY = re.compile("api key (not valid|expired)", re.IGNORECASE)
 _MALFORMED = re.compile("tool_use_failed|invalid sequence as part of ToolUse", re.IGNORECASE)
 _SIGNATURE = re.compile(
@@ -101,7 +103,8 @@ _SIGNATURE = re.compile(
 )
 _CONTEXT = re.compile(
     "context.(length|size|window|limit)|(prompt|input) is too long|too many (input )?tokens"
-    "|input token count.{0,40}exceeds|maximum prompt length|reduce the length",
+    "|input token count.{0,40}exceeds|maximum prompt length|reduce the length|model token limit"
+    "|max_new_tokens. must be <=",
     re.IGNORECASE,
 )
 
@@ -110,18 +113,21 @@ def provider_error(body: Any, status: int | None = None) -> ProviderFailure:
     """Class an error body. The wires' shapes overlap, and servers borrow each other's, so one reads all."""
     if isinstance(body, list) and body:
         body = body[0]
-    error = body.get("error") or body if isinstance(body, dict) else body
+    outer = body if isinstance(body, dict) else {"message": body}
+    error = outer.get("error") or outer
     if not isinstance(error, dict):
-        error = {"message": error}
+        error = {**outer, "message": outer.get("message") or error}
     message = str(error.get("message") or error.get("Message") or error.get("detail") or "no reason given")
-    details = error.get("details")
-    code = details.get("error_code") if isinstance(details, dict) else error.get("code")
-    names = " ".join(str(name) for name in (code, error.get("type"), error.get("status")) if name)
+    if relayed := _within(error, "metadata", "raw"):  # OpenRouter keeps the provider's own words there
+        message = f"{message}: {relayed}"
+    code = _within(error, "details", "error_code") or error.get("code")
+    labels = [str(each) for each in (error.get("status_code"), code, error.get("type"), error.get("status"))]
+    names = " ".join(labels)
     if status is None:
-        numbers = (n for n in (error.get("status_code"), code) if isinstance(n, int) and 400 <= n < 600)
+        numbers = (int(label) for label in labels if re.fullmatch("[45][0-9][0-9]", label))
         named = (status for pattern, status in _NAMED_STATUS if pattern.search(names))
         status = next(numbers, None) or next(named, 500)
-    reason = _reason(status, f"{names} {message[:2000]}")
+    reason = _reason(status, names, f"{names} {message[:2000]}")
     own_code = code if reason == "bad_request" and isinstance(code, str) else None
     failure = ProviderFailure(reason, message[:2000], 400 if reason == "context" else status, own_code)
     if isinstance(error.get("param"), str):
@@ -129,8 +135,12 @@ def provider_error(body: Any, status: int | None = None) -> ProviderFailure:
     return failure
 
 
-def _reason(status: int, words: str) -> str:
-    if status == 402 or (status < 500 and _QUOTA.search(words)):
+def _within(error: Json, holder: str, field: str) -> Any:
+    return held.get(field) if isinstance(held := error.get(holder), dict) else None
+
+
+def _reason(status: int, names: str, words: str) -> str:
+    if status == 402 or (status < 500 and (_QUOTA_NAME.search(names) or _QUOTA.search(words))):
         return "quota"
     if status == 429:
         return "rate_limit"

@@ -17,7 +17,19 @@ from translators.events import (
     TextDelta,
     Usage,
 )
-from translators.items import Call, Item, Json, Media, Message, Native, Origin, Reasoning, Text, to_json
+from translators.items import (
+    Call,
+    Item,
+    Json,
+    Media,
+    Message,
+    Native,
+    Origin,
+    Reasoning,
+    Text,
+    text_of,
+    to_json,
+)
 from translators.prompt import Prompt
 
 
@@ -34,6 +46,7 @@ class Step:
         self.upstream_id = ""
         self.answered_by_tool = False
         self.length = 0  # of the text so far
+        self.left_out: list[str] = []  # what the model made that no client can be shown
         self._text: list[str] = []
         self._thought: list[str] = []
         self._phase = ""
@@ -72,15 +85,19 @@ class Step:
 
     def call(self, call_id: Any, name: Any, arguments: Any = None) -> list[str]:
         """Begin a call. Further pieces of its arguments go in the list that is returned."""
+        if not _string(name):
+            raise ValueError("a call needs a name")
         self.flush()
-        name = self.prompt.toolset.names.get(_string(name), name)
-        call = Call(str(call_id or ""), name, "")
-        pieces = (
-            [] if arguments is None else [arguments if isinstance(arguments, str) else to_json(arguments)]
-        )
+        call = Call(str(call_id or ""), self.prompt.toolset.names.get(name, name), "")
+        pieces = [as_text(arguments)]
         self.items.append(call)
         self._arguments.append((call, pieces))
         return pieces
+
+    def withdraw(self, pieces: list[str]) -> None:
+        """Forget the call that these arguments belong to."""
+        call = next(call for call, own in self._arguments if own is pieces)
+        self.items = [item for item in self.items if item is not call]
 
     def media(self, media: Media) -> None:
         self.flush()
@@ -115,13 +132,19 @@ class Step:
         """Complete the items, once the provider has finished."""
         self.flush()
         for call, pieces in self._arguments:
-            call.arguments = "".join(pieces).strip() or "{}"
+            arguments = "".join(pieces).strip()
+            call.arguments = "{}" if arguments in ("", "null") else arguments
         if self.prompt.toolset.terminal:
             self._take_answer(self.prompt.toolset.terminal)
 
     @property
     def calls(self) -> list[Call]:
         return [item for item in self.items if isinstance(item, Call)]
+
+    def written(self) -> str:
+        """The text so far."""
+        ended = [text_of(item.parts) for item in self.items if isinstance(item, Message)]
+        return "".join(ended + self._text)
 
     def _take_answer(self, terminal: str) -> None:
         """Turn a call of the terminal tool into the text of the reply. Beside real calls it is premature."""
@@ -148,6 +171,11 @@ def _string(value: Any) -> str:
     if not isinstance(value, str):
         raise TypeError("expected a string")
     return value
+
+
+def as_text(arguments: Any) -> str:
+    """A call's arguments, which servers give as a string, as an object or not at all."""
+    return arguments if isinstance(arguments, str) else "" if arguments is None else to_json(arguments)
 
 
 def count(counts: Any, *names: str) -> int:

@@ -1,9 +1,9 @@
 from typing import Any
 
-from translators.errors import provider_error
+from translators.errors import ProviderFailure, provider_error
 from translators.events import Hosted, Stop, Usage
-from translators.items import Json, parse_arguments, to_json
-from translators.step import Step, count
+from translators.items import Json, parse_arguments
+from translators.step import Step, as_text, count
 from translators.wires.wire import Decoder
 
 _STOPS = {
@@ -36,11 +36,12 @@ class AnthropicDecoder(Decoder):
         super().__init__(step)
         self._open: dict[int, _Block] = {}
         self._counts: Json = {}
+        self._message_id: object = None
 
     def whole(self, body: Json) -> None:
         if body.get("error"):
             raise provider_error(body)
-        self._message(body, body["content"])
+        self._message(body, body["content"] or ())
         self.step.finish(body.get("stop_reason") or "end_turn", _STOPS, _MALFORMED)
 
     def frame(self, frame: Json) -> None:
@@ -50,15 +51,12 @@ class AnthropicDecoder(Decoder):
         elif kind == "content_block_start":
             self._start(frame["index"], frame["content_block"])
         elif kind == "content_block_stop":
-            self._stop(frame["index"])
+            self._stop(frame["index"], incomplete=bool(frame.get("incomplete")))
         elif kind == "message_start":
-            message = frame["message"]
-            self._message(message, message.get("content") or ())
-            if message.get("stop_reason"):
-                self.step.finish(message["stop_reason"], _STOPS, _MALFORMED)
+            self._begin(frame["message"])
         elif kind == "message_delta":
             self._usage(frame.get("usage"))
-            if reason := frame["delta"].get("stop_reason"):
+            if reason := (frame.get("delta") or {}).get("stop_reason"):
                 self.step.finish(reason, _STOPS, _MALFORMED)
         elif kind == "message_stop":
             for index in list(self._open):
@@ -66,6 +64,18 @@ class AnthropicDecoder(Decoder):
             self.finished = self.done = True
         elif kind == "error" or frame.get("error"):
             raise provider_error(frame)
+
+    def _begin(self, message: Json) -> None:
+        step = self.step
+        if self._open or step.items or step.length:
+            if message.get("id") == self._message_id:
+                return
+            # A proxy that retries can splice a second reply onto half of the first.
+            raise ProviderFailure("cut", "another reply began before the model had finished")
+        self._message_id = message.get("id")
+        self._message(message, message.get("content") or ())
+        if message.get("stop_reason"):
+            step.finish(message["stop_reason"], _STOPS, _MALFORMED)
 
     def _message(self, message: Json, content: Any) -> None:
         self._usage(message.get("usage"))
@@ -96,14 +106,18 @@ class AnthropicDecoder(Decoder):
         elif kind == "citations_delta":
             self._open[index].citations.append(delta["citation"])
         elif kind == "compaction_delta":
-            self._open[index].data["content"] = delta.get("content")
+            self._open[index].data.update(delta, type="compaction")
 
-    def _stop(self, index: int) -> None:
+    def _stop(self, index: int, incomplete: bool = False) -> None:
         if (block := self._open.pop(index, None)) is None:
             return
         step, data = self.step, block.data
         kind, streamed = data["type"], "".join(block.pieces)
-        if kind == "text":
+        if incomplete:  # the provider took the block back
+            step.end_thought()
+            if kind == "tool_use":
+                step.withdraw(block.pieces)
+        elif kind == "text":
             for citation in block.citations:
                 step.cite(citation.get("url"), citation.get("title"), block.start, step.length)
         elif kind == "thinking":
@@ -111,21 +125,23 @@ class AnthropicDecoder(Decoder):
         elif kind == "redacted_thinking":
             step.end_thought(data["data"], "redacted")
         elif kind == "tool_use":
-            if not streamed and (given := data.get("input")):
-                block.pieces.append(given if isinstance(given, str) else to_json(given))
+            if not streamed:
+                block.pieces.append(as_text(data.get("input")))
         else:
             if streamed:
                 data["input"] = parse_arguments(streamed) or {}
             step.native(data)
             if kind == "server_tool_use" and data.get("name") == "web_search":
-                step.events.append(Hosted.search([data.get("input", {}).get("query")]))
+                step.events.append(Hosted.search([(data.get("input") or {}).get("query")]))
 
     def _usage(self, given: Json | None) -> None:
         """Later counts are cumulative and may revise earlier ones."""
         if not given:
             return
+        # Compatible servers fill in zeros for the input counts that they are not repeating.
+        has_input = count(given, "input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
         counts = self._counts
-        counts.update({name: value for name, value in given.items() if value is not None})
+        counts.update({name: n for name, n in given.items() if n or (has_input and n is not None)})
         read, written = count(counts, "cache_read_input_tokens"), count(counts, "cache_creation_input_tokens")
         self.step.usage = Usage(
             input=count(counts, "input_tokens") + read + written,

@@ -56,6 +56,7 @@ class BedrockDecoder(Decoder):
         self._arguments: dict[int, list[str]] = {}
         self._signature = ""
         self._redacted = b""
+        self._image = ("", bytearray())  # its format and its bytes
         self._block_start = 0
         self._citations: list[Json] = []
 
@@ -94,6 +95,8 @@ class BedrockDecoder(Decoder):
                 ours = use.get("type") != "server_tool_use"
                 pieces = self.step.call(use.get("toolUseId"), use["name"]) if ours else []
                 self._arguments[data["contentBlockIndex"]] = pieces
+            elif image := data["start"].get("image"):
+                self._image = (image["format"], bytearray())
         elif event == "contentBlockStop":
             self._end_block()
         elif event == "messageStop":
@@ -105,11 +108,13 @@ class BedrockDecoder(Decoder):
         if "text" in delta:
             self.step.text(delta["text"])
         elif "toolUse" in delta:
-            self._arguments[index].append(delta["toolUse"]["input"])
+            self._arguments[index].append(delta["toolUse"].get("input") or "")
         elif "reasoningContent" in delta:
             self._reasoning(delta["reasoningContent"])
         elif "citation" in delta:
             self._citations.append(delta["citation"])
+        elif "image" in delta:
+            self._image[1].extend(b64decode(delta["image"].get("source", {}).get("bytes", "")))
 
     def _reasoning(self, piece: Json) -> None:
         self.step.think(piece.get("text"))
@@ -122,6 +127,10 @@ class BedrockDecoder(Decoder):
             step.end_thought(b64encode(self._redacted).decode(), "redacted")
         else:
             step.end_thought(self._signature)
+        form, image = self._image
+        if image:
+            step.media(Media(f"image/{form}", b64encode(image).decode()))
+            image.clear()
         for citation in self._citations:
             url = citation.get("location", {}).get("web", {}).get("url")
             step.cite(url, citation.get("title"), self._block_start, step.length)

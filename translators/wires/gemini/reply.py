@@ -1,10 +1,11 @@
 import re
+from dataclasses import replace
 from typing import Any
 
 from translators.errors import provider_error
-from translators.events import Hosted, Logprobs, Stop, Usage
-from translators.items import Json, Media, to_json
-from translators.step import Step, count, logprob
+from translators.events import Hosted, Logprobs, ReasoningDone, Stop, Usage
+from translators.items import Json, Media
+from translators.step import Step, as_text, count, logprob
 from translators.wires.wire import Decoder
 
 _FILTERS = """SAFETY RECITATION LANGUAGE BLOCKLIST PROHIBITED_CONTENT SPII MODEL_ARMOR ESCALATION
@@ -21,39 +22,58 @@ class GeminiDecoder(Decoder):
     def __init__(self, step: Step) -> None:
         super().__init__(step)
         self._calls: list[tuple[Json, list[str]]] = []  # arguments may still be arriving
-        self._text: list[str] = []
         self._grounding: Json = {}
+        self._recited: list[Json] = []
+        self._last: Json | None = None  # the candidate that carried the finish reason
         self._closing_signature = ""  # held until the text has its citations
+        self._held: list[ReasoningDone] = []  # and likewise
 
-    def whole(self, body: Json) -> None:
+    def whole(self, body: Json | list[Json]) -> None:
+        if isinstance(body, list):  # a stream from a server that ignored `alt=sse`
+            for frame in body:
+                self.frame(frame)
+            if self.finished:
+                return
+            raise ValueError("not a reply")
         self.frame(body)
         if not self.finished:
-            body["candidates"][0]["content"]  # anything without this is not the wire
+            if not body.keys() & {"candidates", "usageMetadata"}:
+                raise ValueError("not a reply")
             self._finish("STOP", {})
+            self.step.raw_stop = None
 
     def frame(self, frame: Json) -> None:
-        if isinstance(frame, list) or "error" in frame:
+        if isinstance(frame, list):
+            frame = frame[0]  # how Vertex wraps an error
+        if frame.get("error"):
             raise provider_error(frame)
         self._usage(frame.get("usageMetadata"))
-        if self.finished:
-            return
         if candidates := frame.get("candidates"):
-            candidate = candidates[0]
-            for part in (candidate.get("content") or {}).get("parts") or ():
-                self._part(part)
-            if "logprobsResult" in candidate:
-                self._logprobs(candidate["logprobsResult"])
-            if grounding := candidate.get("groundingMetadata"):
-                self._grounding = grounding
-            if reason := candidate.get("finishReason"):
-                self._finish(reason, candidate)
+            if candidates[0] != self._last:
+                self._candidate(candidates[0])
         elif reason := (frame.get("promptFeedback") or {}).get("blockReason"):
             self.step.finish(reason, {reason: Stop.FILTER})
             self.finished = True
 
+    def _candidate(self, candidate: Json) -> None:
+        """More can follow a finish reason: some models put STOP on every frame."""
+        for part in (candidate.get("content") or {}).get("parts") or ():
+            self._part(part)
+        if result := candidate.get("logprobsResult"):
+            self._logprobs(result)
+        if grounding := candidate.get("groundingMetadata"):
+            self._grounding |= {name: value for name, value in grounding.items() if value}
+        if recited := candidate.get("citationMetadata"):
+            self._recited += recited.get("citationSources") or recited.get("citations") or ()
+        if reason := candidate.get("finishReason"):
+            self._last = candidate
+            self._finish(reason, candidate)
+        elif self.finished:
+            self._settle()
+
     def _part(self, part: Json) -> None:
         step, signature = self.step, part.get("thoughtSignature")
-        if "functionCall" in part:
+        if part.get("functionCall") is not None:
             self._call(part["functionCall"], signature)
         elif part.get("thought") and "inlineData" not in part:
             step.think(part.get("text"))
@@ -61,18 +81,26 @@ class GeminiDecoder(Decoder):
                 step.end_thought(signature, "thought")
         elif text := part.get("text"):
             if signature:
-                step.end_thought(signature, "next")
+                self._sign_text(signature)
             step.text(text)
-            self._text.append(text)
         elif (blob := part.get("inlineData")) and not part.get("thought"):
             step.end_thought(signature, "next")
             step.media(Media(blob["mimeType"], blob["data"]))
-        elif part.keys() - {"text", "thoughtSignature"}:
+        elif any(value for name, value in part.items() if name != "thoughtSignature"):
             step.native(part)
         elif signature:
             self._closing_signature = signature
 
+    def _sign_text(self, signature: str) -> None:
+        """A signature stays on its part, but clients get it last, or it would split their message."""
+        step = self.step
+        step.end_thought(signature, "next")
+        if step.length and isinstance(done := step.events[-1], ReasoningDone) and not done.item.text:
+            step.events.pop()
+            self._held.append(ReasoningDone(replace(done.item, form="empty")))
+
     def _call(self, call: Json, signature: str | None) -> None:
+        self.finished = False  # an earlier finish reason does not vouch for this call
         if call.get("name"):
             self.step.end_thought(signature, f"call:{len(self._calls)}")
             self._calls.append((call.get("args") or {}, self.step.call(call.get("id"), call["name"])))
@@ -81,33 +109,37 @@ class GeminiDecoder(Decoder):
 
     def _finish(self, reason: str, candidate: Json) -> None:
         step = self.step
-        step.finish(reason, _STOPS, _MALFORMED, candidate.get("finishMessage"))
-        for arguments, pieces in self._calls:
-            pieces.append(arguments if isinstance(arguments, str) else to_json(arguments))
-        queries = self._grounding.get("webSearchQueries")
-        self._cite()
-        if queries:
-            step.events.append(Hosted.search(queries))
-        step.end_thought(self._closing_signature, "empty")
-        if step.stop is Stop.PAUSE:
+        if step.stop in (None, Stop.END):  # a later STOP does not undo MAX_TOKENS
+            step.finish(reason, _STOPS, _MALFORMED, candidate.get("finishMessage"))
+        self._settle()
+        if reason == "CONTINUATION":
             step.native({"continuationToken": candidate["continuationToken"]})
         self.finished = True
 
-    def _cite(self) -> None:
-        step, grounding = self.step, self._grounding
-        if not grounding:
-            return
-        text = "".join(self._text).encode()
-        chunks = grounding.get("groundingChunks") or []
-        for support in grounding.get("groundingSupports") or ():
-            segment = support.get("segment") or {}
-            # Gemini's offsets count bytes.
-            start, end = (
-                len(text[: segment.get(key, 0)].decode(errors="ignore")) for key in ("startIndex", "endIndex")
-            )
+    def _settle(self) -> None:
+        """Pass on what had to wait for the end of the text and the calls."""
+        step = self.step
+        for arguments, pieces in self._calls:
+            pieces[:] = [as_text(arguments)]
+        if self._grounding or self._recited:
+            self._cite(step.written())
+        if queries := self._grounding.get("webSearchQueries"):
+            step.events.append(Hosted.search(queries))
+        step.events += self._held
+        self._held.clear()
+        step.end_thought(self._closing_signature, "empty")
+        self._grounding, self._recited, self._closing_signature = {}, [], ""
+
+    def _cite(self, text: str) -> None:
+        chunks = dict(enumerate(self._grounding.get("groundingChunks") or ()))
+        for support in self._grounding.get("groundingSupports") or ():
+            span = _span(text, support.get("segment") or {})
             for index in support.get("groundingChunkIndices") or ():
-                source = chunks[index].get("web", {}) if index < len(chunks) else {}
-                step.cite(source.get("uri"), source.get("title"), start, end)
+                chunk = chunks.get(index, {})
+                source = chunk.get("web") or chunk.get("maps") or chunk.get("retrievedContext") or {}
+                self.step.cite(source.get("uri"), source.get("title"), *span)
+        for source in self._recited:
+            self.step.cite(source.get("uri"), source.get("title"), *_span(text, source))
 
     def _logprobs(self, result: Json) -> None:
         def entry(each: Json) -> Json:
@@ -129,6 +161,17 @@ class GeminiDecoder(Decoder):
                 cache_read=count(counts, "cachedContentTokenCount"),
                 reasoning=thoughts,
             )
+
+
+def _span(text: str, segment: Json) -> tuple[int, int]:
+    """Gemini's offsets count bytes, from the start of a part that a stream does not mark."""
+    data = text.encode()
+    start, end = (
+        len(data[: count(segment, key)].decode(errors="ignore")) for key in ("startIndex", "endIndex")
+    )
+    if (quoted := segment.get("text")) and (found := text.find(quoted, start)) >= 0:
+        return found, found + len(quoted)
+    return start, end
 
 
 def _set(root: Json, piece: Json) -> None:

@@ -1,10 +1,10 @@
-from dataclasses import dataclass
 from typing import Any
 
-from translators.errors import provider_error
+from translators.errors import ProviderFailure, provider_error
 from translators.events import Stop, Usage
-from translators.items import Json, Media, parse_arguments, to_json
+from translators.items import Json, Media, to_json
 from translators.step import Step, count, logprobs
+from translators.wires.openai_chat.calls import StreamedCalls, function_of
 from translators.wires.wire import Decoder
 
 _STOPS = dict.fromkeys(
@@ -15,17 +15,7 @@ _STOPS |= dict.fromkeys(("length", "max_tokens"), Stop.LENGTH)
 _STOPS |= dict.fromkeys(("model_length", "model_context_window_exceeded"), Stop.CONTEXT)
 _STOPS |= dict.fromkeys(("content_filter", "sensitive", "refusal"), Stop.FILTER)
 _MALFORMED = ("malformed_function_call", "function_call_filter: MALFORMED_FUNCTION_CALL")
-
-
-@dataclass(slots=True)
-class _Call:
-    index: int | None
-    id: str
-    pieces: list[str]
-
-    def is_whole(self) -> bool:
-        arguments = "".join(self.pieces)
-        return arguments.rstrip().endswith("}") and parse_arguments(arguments) is not None
+_BROKE_DOWN = ("error", "network_error", "insufficient_system_resource")
 
 
 class ChatDecoder(Decoder):
@@ -33,7 +23,9 @@ class ChatDecoder(Decoder):
 
     def __init__(self, step: Step) -> None:
         super().__init__(step)
-        self._calls: list[_Call] = []
+        self._calls = StreamedCalls(step)
+        self._notes: list[Json] = []  # citations can come before the text that they are about
+        self._sources: list[Any] = []  # Perplexity's, which the text refers to as [1], [2]...
         self._details: list[Json] = []
         self._google_signature = ""
         self._last: Json | None = None  # the choice that carried the finish reason
@@ -42,10 +34,11 @@ class ChatDecoder(Decoder):
     def whole(self, body: Json) -> None:
         self._envelope(body)
         choice = body["choices"][0]
-        message = choice["message"]
-        calls = [{**call, "index": index} for index, call in enumerate(message.get("tool_calls") or ())]
-        self._delta({**message, "tool_calls": calls})
-        self._choice({**choice, "finish_reason": choice.get("finish_reason") or "stop"})
+        reason = choice.get("finish_reason") or "stop"
+        # A reply that was filtered or failed may have no message.
+        self._whole_message(choice["message"] if reason == "stop" else choice.get("message") or {})
+        self._choice({**choice, "finish_reason": reason})
+        self.step.raw_stop = choice.get("finish_reason") or None
 
     def frame(self, frame: Json) -> None:
         self._envelope(frame)
@@ -53,88 +46,110 @@ class ChatDecoder(Decoder):
             self._started = True
             if delta := choice.get("delta"):
                 self._delta(delta)
+            elif "delta" not in choice and choice.get("message"):  # a whole reply, sent as one frame
+                self._whole_message(choice["message"])
             self._choice(choice)
 
     def sentinel(self) -> None:
         if self._started and not self.finished:
+            given = self.step.raw_stop
             self._choice({"finish_reason": "stop"})
-            self.step.raw_stop = None
+            self.step.raw_stop = given
         self.done = True
 
     def _envelope(self, frame: Json) -> None:
-        if counts := frame.get("usage") or ("x_groq" in frame and (frame["x_groq"] or {}).get("usage")):
-            self.step.usage = _usage(counts)
+        self._count(frame.get("usage") or ("x_groq" in frame and (frame["x_groq"] or {}).get("usage")))
         if frame.get("error") or frame.get("object") == "error":
             raise provider_error(frame)
+        if "citations" in frame and not self.finished:
+            self._sources = frame["citations"] or []
+
+    def _count(self, counts: Any) -> None:
+        if counts and count(counts, "prompt_tokens", "completion_tokens"):  # zeros are placeholders
+            self.step.usage = _usage(counts)
 
     def _choice(self, choice: Json) -> None:
         step = self.step
+        if "usage" in choice:  # Moonshot
+            self._count(choice["usage"])
         if choice.get("error"):
             raise provider_error(choice)
         if (given := choice.get("logprobs")) and given.get("content"):
             step.events.append(logprobs(given["content"]))
         if reason := choice.get("finish_reason"):
-            self._sign()
-            if step.stop in (None, Stop.END):  # a later "stop" does not undo "length"
+            if choice.get("native_finish_reason") == "MALFORMED_FUNCTION_CALL":  # Gemini, through OpenRouter
+                reason = "malformed_function_call"
+            if reason in _BROKE_DOWN:
+                step.raw_stop = reason
+                raise ProviderFailure("server_error", f"the model stopped with '{reason}'.")
+            # A later "stop" undoes neither "length" nor "tool_calls".
+            if step.stop is None or _STOPS.get(reason) is not Stop.END:
                 step.finish(reason, _STOPS, _MALFORMED)
+            self._calls.check()
             self.finished, self._last = True, choice
+        if self.finished:
+            self._cite()
+            self._sign()
+
+    def _whole_message(self, message: Json) -> None:
+        self._content(message)
+        for call in self._calls_in(message):
+            self.step.call(call.get("id"), *function_of(call))
 
     def _delta(self, delta: Json) -> None:
+        if len(delta) == 1 and isinstance(content := delta.get("content"), str):
+            return self.step.text(content)
+        self._content(delta)
+        for piece in self._calls_in(delta):
+            if self._calls.add(piece):
+                self.finished = False  # an earlier finish reason does not vouch for this call
+
+    def _content(self, delta: Json) -> None:
         step = self.step
-        content = delta.get("content")
-        if len(delta) == 1 and isinstance(content, str):
-            return step.text(content)
         details = delta.get("reasoning_details") or ()
         thought = delta.get("reasoning_content") or delta.get("reasoning")
         step.think(thought or "".join([each.get("text") or each.get("summary") or "" for each in details]))
         for detail in details:
             self._detail(detail)
-        if isinstance(content, list):  # Mistral
+        if isinstance(content := delta.get("content"), list):  # Mistral
             for chunk in content:
+                inner = chunk.get("thinking") or ""
+                step.think(inner if isinstance(inner, str) else "".join([e.get("text", "") for e in inner]))
                 step.text(chunk.get("text"))
-                step.think("".join([each.get("text", "") for each in chunk.get("thinking") or ()]))
         else:
             step.text(content)
         step.text(delta.get("refusal"), refusal=True)
+        if audio := delta.get("audio"):
+            step.text(None if content else audio.get("transcript"))
+            if audio.get("data") and "audio" not in step.left_out:
+                step.left_out.append("audio")
         for image in delta.get("images") or ():
             head, _, data = image["image_url"]["url"].partition(";base64,")
             step.media(Media(head.removeprefix("data:"), data) if data else Media("image/png", url=head))
-        for note in delta.get("annotations") or ():
-            if cited := note.get("url_citation"):
-                step.cite(
-                    cited.get("url"),
-                    cited.get("title"),
-                    count(cited, "start_index"),
-                    count(cited, "end_index"),
-                )
-        for holder in (delta, *(delta.get("tool_calls") or ())):
-            google = (holder.get("extra_content") or {}).get("google") or {}
-            self._google_signature = self._google_signature or google.get("thought_signature", "")
-            if holder is not delta:
-                self._call(holder)
+        self._notes += [note.get("url_citation") or {} for note in delta.get("annotations") or ()]
 
-    def _call(self, piece: Json) -> None:
-        """Servers leave out indexes and ids, or reuse them, so neither alone identifies a call."""
-        function = piece.get("function") or {}
-        index, call_id, name = piece.get("index"), piece.get("id") or "", function.get("name")
-        arguments = function.get("arguments")
-        arguments = (
-            arguments if isinstance(arguments, str) else "" if arguments is None else to_json(arguments)
-        )
-        here = [call for call in self._calls if index is None or call.index == index]
-        call = next((call for call in reversed(here) if not (call_id and name) or call.id == call_id), None)
-        if call_id and not name:
-            call = next((each for each in here if each.id == call_id), call)
-        if call and name and arguments.lstrip().startswith("{") and call.is_whole():
-            if call_id and arguments == "".join(call.pieces):
-                return  # sent again with the finish
-            call = None
-        elif call and name and not call_id and not arguments and (index is None or call.is_whole()):
-            call = None if index is None or self.step.calls[-1].name != name else call
-        if call is None:
-            call = _Call(index, call_id, self.step.call(call_id, name))
-            self._calls.append(call)
-        call.pieces.append(arguments)
+    def _calls_in(self, delta: Json) -> list[Json]:
+        """Also notes Google's signature, which sits on the message or on a call."""
+        calls: list[Json] = delta.get("tool_calls") or []
+        for holder in (delta, *calls):
+            if not self._google_signature and (extra := holder.get("extra_content")):
+                self._google_signature = (extra.get("google") or {}).get("thought_signature") or ""
+        if not calls and (legacy := delta.get("function_call")) and any(legacy.values()):
+            return [{"function": legacy}]
+        return calls
+
+    def _cite(self) -> None:
+        step = self.step
+        for note in self._notes:
+            step.cite(
+                note.get("url"), note.get("title"), count(note, "start_index"), count(note, "end_index")
+            )
+        text = step.written() if self._sources else ""
+        for number, url in enumerate(self._sources, 1):
+            if isinstance(url, str):
+                start = text.find(marker := f"[{number}]")
+                step.cite(url, url, *((start, start + len(marker)) if start >= 0 else (0, 0)))
+        self._notes, self._sources = [], []
 
     def _detail(self, detail: Json) -> None:
         """OpenRouter streams a block in pieces, and wants it back whole."""

@@ -1,9 +1,10 @@
 from collections import Counter
+from dataclasses import dataclass
 
 from translators.errors import provider_error
 from translators.events import Hosted, Stop, Usage
-from translators.items import Json, Media, to_json
-from translators.step import Step, count, logprobs
+from translators.items import Json, Media
+from translators.step import Step, as_text, count, logprobs
 from translators.wires.wire import Decoder
 
 _STOPS = {
@@ -17,29 +18,39 @@ _STOPS = {
     "content_filter": Stop.FILTER,
 }
 _ENDINGS = ("response.completed", "response.incomplete", "response.failed", "response.cancelled")
-_RECORDS = {  # hosted tools whose records clients can show, and the fields that they must have
-    "code_interpreter_call": ("code", "container_id", "outputs"),
-    "file_search_call": ("queries", "results"),
+_RECORDS: dict[
+    str, Json
+] = {  # hosted tools whose records clients can show, and what stands for a missing field
+    "code_interpreter_call": {"code": None, "container_id": "", "outputs": None},
+    "file_search_call": {"queries": [], "results": None},
 }
+# Requests that only the provider's own clients can answer.
+_UNANSWERABLE = ("local_shell_call", "apply_patch_call", "computer_call", "mcp_approval_request")
+
+
+@dataclass(slots=True)
+class _OpenCall:
+    item: Json
+    index: int | None
+    pieces: list[str]
 
 
 class ResponsesDecoder(Decoder):
     """Deltas are passed on, and each finished item supplies what its deltas did not.
 
-    Ids and indexes are no help: some servers leave them out, and some change them on every event.
+    Item ids and indexes are only hints: some servers leave them out, and some change them on every event.
     """
 
     def __init__(self, step: Step) -> None:
         super().__init__(step)
         self._text: list[str] = []  # streamed, and not yet matched to a finished item
         self._thought = False
-        self._finished_items: Counter[str] = Counter()
-        self._calls: dict[str, list[str]] = {}  # begun and not finished, by call id
-        self._call_keys: dict[object, list[str]] = {}
+        self._finished: list[Json] = []
+        self._open: list[_OpenCall] = []
 
     def whole(self, body: Json) -> None:
-        if not body.get("error"):
-            body["output"]  # anything without this is not the wire
+        if "output" not in body and not body.get("error"):
+            raise ValueError("not a reply")
         self._finish(body, "completed")
 
     def frame(self, frame: Json) -> None:
@@ -56,27 +67,49 @@ class ResponsesDecoder(Decoder):
             if self._thought:
                 step.think("\n\n")
         elif kind == "response.function_call_arguments.delta":
-            pieces = self._call_keys.get(frame.get("output_index"), self._call_keys.get(None))
-            pieces.append(frame["delta"])  # type: ignore[union-attr]
+            self._call_for(frame).pieces.append(frame["delta"])
+        elif kind == "response.function_call_arguments.done":
+            if self._open and frame.get("arguments"):
+                self._call_for(frame).pieces[:] = [as_text(frame["arguments"])]
         elif kind == "response.output_item.added":
             self._begin(frame["item"] or {}, frame.get("output_index"))
         elif kind == "response.output_item.done":
-            self._item(frame["item"])
+            self._item(frame["item"] or {}, frame.get("output_index"))
         elif kind in _ENDINGS:
             self._finish(frame["response"], kind.removeprefix("response."))
         elif kind == "error" or frame.get("error"):
             raise provider_error(frame)
 
-    def _begin(self, item: Json, index: object) -> None:
+    def _begin(self, item: Json, index: int | None) -> None:
         if item.get("type") == "message":
             self.step.phase(item.get("phase"))
         elif item.get("type") == "function_call":
             pieces = self.step.call(item.get("call_id"), item["name"], item.get("arguments"))
-            self._calls[item.get("call_id") or ""] = self._call_keys[index] = self._call_keys[None] = pieces
+            self._open.append(_OpenCall(item, index, pieces))
 
-    def _item(self, item: Json) -> None:
-        step, kind = self.step, item["type"]
-        self._finished_items[kind] += 1
+    def _call_for(self, frame: Json) -> _OpenCall:
+        item_id, index = frame.get("item_id"), frame.get("output_index")
+        by_id = [call for call in self._open if item_id and item_id == call.item.get("id")]
+        by_index = [call for call in self._open if index is not None and index == call.index]
+        return (by_id if len(by_id) == 1 else by_index or self._open)[-1]
+
+    def _end_call(self, item: Json, index: int | None) -> None:
+        call_id = item.get("call_id")
+        named = [call for call in self._open if call.item["name"] == item["name"]]
+        by_id = [call for call in named if call_id and call_id == call.item.get("call_id")]
+        by_place = [call for call in named if index is None or call.index in (None, index)]
+        if not (found := by_id or by_place):
+            self.step.call(call_id, item["name"], item.get("arguments"))
+            return
+        self._open = [call for call in self._open if call is not found[0]]
+        if arguments := item.get("arguments"):
+            found[0].pieces[:] = [as_text(arguments)]
+
+    def _item(self, item: Json, index: int | None = None) -> None:
+        step, kind = self.step, item.get("type")
+        if (item.get("id") or item.get("call_id")) and item in self._finished:
+            return
+        self._finished.append(item)
         if kind == "message":
             self._message(item)
         elif kind == "reasoning":
@@ -87,13 +120,7 @@ class ResponsesDecoder(Decoder):
             step.end_thought(item.get("encrypted_content"), item.get("id") or "")
             self._thought = False
         elif kind == "function_call":
-            call_id = item.get("call_id") or ""
-            if not self._calls:
-                step.call(call_id, item["name"], item.get("arguments"))
-                return
-            pieces = self._calls.pop(call_id if call_id in self._calls else next(iter(self._calls)))
-            if arguments := item.get("arguments"):
-                pieces[:] = [arguments if isinstance(arguments, str) else to_json(arguments)]
+            self._end_call(item, index)
         elif kind == "custom_tool_call":
             step.call(item.get("call_id"), item["name"], {"input": item["input"]})
         elif kind == "tool_search_call" and item.get("execution") == "client":
@@ -106,8 +133,10 @@ class ResponsesDecoder(Decoder):
                 Hosted.search(action.get("queries") or [action.get("query") or action.get("url")])
             )
         elif kind in _RECORDS:
-            record = {field: item.get(field) for field in _RECORDS[kind]}
+            record = {field: item.get(field) or usual for field, usual in _RECORDS[kind].items()}
             step.events.append(Hosted({"type": kind, "status": "completed", **record}))
+        elif kind in _UNANSWERABLE:
+            step.left_out.append(kind)
 
     def _message(self, item: Json) -> None:
         step = self.step
@@ -116,7 +145,7 @@ class ResponsesDecoder(Decoder):
             step.phase(item.get("phase"))
         for part in item.get("content") or ():
             refusal = part.get("type") == "refusal"
-            text = part.get("refusal" if refusal else "text") or ""
+            text = _text_of(part)
             start = step.length - len(streamed)
             if text.startswith(streamed):
                 step.text(text[len(streamed) :], refusal)
@@ -132,9 +161,11 @@ class ResponsesDecoder(Decoder):
         step = self.step
         if counts := response.get("usage"):
             details = counts.get("input_tokens_details")
+            prompt = count(counts, "input_tokens")
             step.usage = Usage(
-                input=count(counts, "input_tokens"),
-                output=count(counts, "output_tokens"),
+                input=prompt,
+                # xAI counts reasoning only in the total.
+                output=max(count(counts, "output_tokens"), count(counts, "total_tokens") - prompt),
                 cache_read=count(details, "cached_tokens"),
                 cache_write=count(details, "cache_write_tokens"),
                 reasoning=count(counts.get("output_tokens_details"), "reasoning_tokens"),
@@ -143,13 +174,25 @@ class ResponsesDecoder(Decoder):
             status = response.get("status") or status
         if status == "failed" or response.get("error"):
             raise provider_error({"error": response.get("error") or "the response failed"})
-        already = self._finished_items.copy()
-        for item in response.get("output") or ():
-            already[item.get("type")] -= 1
-            if item.get("type") and already[item["type"]] < 0:
-                self._item(item)
+        self._catch_up(response.get("output") or [])
         if status == "incomplete":
             status = (response.get("incomplete_details") or {}).get("reason") or status
         step.finish(status, _STOPS)
         step.upstream_id = str(response.get("id") or "")
         self.finished = self.done = True
+
+    def _catch_up(self, output: list[Json]) -> None:
+        """Take from the final output the items that the stream never finished."""
+        finished = Counter(item.get("type") for item in self._finished)
+        messages = [item for item in output if item.get("type") == "message"]
+        text = "".join([_text_of(part) for item in messages for part in item.get("content") or ()])
+        if finished["message"] and not any(self._text) and text == self.step.written():
+            finished["message"] = len(messages)  # the same text, divided differently
+        for item in output:
+            finished[item.get("type")] -= 1
+            if finished[item.get("type")] < 0:
+                self._item(item)
+
+
+def _text_of(part: Json) -> str:
+    return part.get("refusal" if part.get("type") == "refusal" else "text") or ""
