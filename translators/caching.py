@@ -6,7 +6,7 @@ from typing import Any
 from translators.errors import Warnings
 from translators.history import Run
 from translators.items import Call, Json, Message, Part, Result, Tool
-from translators.profiles import Target
+from translators.profiles import Profile, Target
 
 LIMIT = 4
 _Spot = tuple[list[Any], int]  # a list and an index in it
@@ -23,9 +23,7 @@ def place_markers(
     """Rewrite the three lists in place. `asked` is a request-wide marker, which means "at the end"."""
     profile = target.profile
     marked = _marked(tools, system, runs)
-    kept = [] if profile.caching == "none" else marked
-    if not profile.cache_tools:
-        kept = [(items, i) for items, i in kept if not isinstance(items[i], Tool | Call | Result)]
+    kept = [(items, i) for items, i in marked if _takes_marker(items[i], profile)]
     if len(kept) < len(marked) or (asked and profile.caching == "none"):
         warnings.adapted("cache_control", f"{target.model} takes no cache marker there")
     if len(kept) > LIMIT:
@@ -49,9 +47,29 @@ def place_markers(
         spots.append((system, len(system) - 1))
     elif rolling and (loaded := [i for i, tool in enumerate(tools) if not tool.deferred]):
         spots.append((tools, loaded[-1]))
-    for items, i in spots[: LIMIT - len(kept) if rolling else min(1, LIMIT - len(kept))]:
+    spots = [(items, i) for items, i in spots if _takes_marker(items[i], profile)]
+    spots = spots[: LIMIT - len(kept) if rolling else min(1, LIMIT - len(kept))]
+    marker = asked or {"type": "ephemeral"}
+    if asked and not spots:
+        warnings.adapted("cache_control", f"{target.model} takes no further cache marker here")
+    elif _lasts(marker) and not all(_lasts(items[i].cache) for items, i in kept):
+        warnings.adapted("cache_control", "a 1h marker can't follow a 5m one", "5m was sent")
+        marker = {"type": "ephemeral"}
+    for items, i in spots:
         if not items[i].cache:
-            items[i] = replace(items[i], cache=asked or {"type": "ephemeral"})
+            items[i] = replace(items[i], cache=marker)
+
+
+def _lasts(marker: Json) -> bool:
+    return marker.get("ttl") == "1h"
+
+
+def _takes_marker(thing: object, profile: Profile) -> bool:
+    if profile.caching == "none" or (isinstance(thing, Tool) and thing.deferred):
+        return False
+    if isinstance(thing, Call) and profile.wire == "openai-chat":
+        return False
+    return profile.cache_tools or not isinstance(thing, Tool | Call | Result)
 
 
 def _marked(tools: list[Tool], system: list[Part], runs: list[Run]) -> list[_Spot]:

@@ -14,6 +14,7 @@ from translators.errors import Warnings
 from translators.items import (
     Call,
     Item,
+    Json,
     Message,
     Native,
     Origin,
@@ -61,6 +62,8 @@ def repair(items: list[Item], target: Target, warnings: Warnings) -> list[Run]:
             message = _message(item, target.profile.free_roles)
             if message is None:
                 continue
+            if item.name and not (target.profile.free_roles and target.profile.wire == "openai-chat"):
+                warnings.adapted("messages.name", f"{target.model} takes no names on messages")
             item, by_model = message, message.role == "assistant"
         elif isinstance(item, Call):
             item, result = _exchange(item, answers.get(index), ids, warnings)
@@ -84,6 +87,25 @@ def repair(items: list[Item], target: Target, warnings: Warnings) -> list[Run]:
     _pay(runs, owed)
     _drop_lone_reasoning(runs)
     return runs
+
+
+def part_from_results(runs: list[Run]) -> list[Run]:
+    """For models that take no user message straight after a tool result."""
+    parted: list[Run] = []
+    for run in runs:
+        results = [item for item in run.items if isinstance(item, Result)]
+        if run.by_model or len(results) in (0, len(run.items)):
+            parted.append(run)
+            continue
+        said = run.items[len(results) :]
+        parts = [part for item in said if isinstance(item, Message) for part in item.parts]
+        if all(isinstance(part, Text) for part in parts):
+            joined = replace(results[-1], parts=[*results[-1].parts, Text(text_of(parts))])
+            parted.append(Run(False, [*results[:-1], joined]))
+        else:  # A file can't join a result. The turn between holds no words that a model could take up.
+            between = Run(True, [Message("assistant", [Text(".")])])
+            parted += [Run(False, [*results]), between, Run(False, said)]
+    return parted
 
 
 def _pay(runs: list[Run], owed: list[Item]) -> None:
@@ -174,8 +196,8 @@ class _Ids:
 class Prefix:
     """A hash of a prompt up to some run, worked out only if it is asked for."""
 
-    def __init__(self, system: list[Part], tools: list[Tool], runs: list[Run]) -> None:
-        self._head = (system, tools)
+    def __init__(self, system: list[Part], tools: list[Tool], search: Json | None, runs: list[Run]) -> None:
+        self._head = (system, tools, search)
         self._runs = runs
         self._hashed = -1
         self._hash = sha256()
@@ -183,12 +205,13 @@ class Prefix:
     def before(self, count: int) -> str:
         """The hash of everything before `runs[count]`. Ask in rising order."""
         if self._hashed < 0:
-            system, tools = self._head
+            system, tools, search = self._head
             declared = [(t.name, t.description, t.schema, t.strict, t.deferred) for t in tools]
-            self._hash.update(orjson.dumps([_content(system), declared]))
+            self._hash.update(orjson.dumps([_content(system), declared, search]))
             self._hashed = 0
         for run in self._runs[self._hashed : count]:
-            self._hash.update(orjson.dumps([_essence(item) for item in run.items]))
+            if run.items:  # Without its brackets, so that two runs hash as they will once they are joined.
+                self._hash.update(orjson.dumps([_essence(item) for item in run.items])[1:-1] + b",")
         self._hashed = count
         return self._hash.hexdigest()[:16]
 

@@ -10,6 +10,9 @@ from translators.history import Run
 from translators.items import Call, Item, Media, Message, Part, Result, Text
 from translators.profiles import Target
 
+_BUCKETS = {"gemini": "gs://", "bedrock": "s3://"}
+_MAGIC = {"iVBORw0KGg": "image/png", "/9j/": "image/jpeg", "R0lGOD": "image/gif", "UklGR": "image/webp"}
+
 
 class NeedsFetch(Unsupported):
     """The provider won't fetch these URLs. Fetch them and translate again."""
@@ -77,6 +80,8 @@ class _Placer:
             return Text(f"[The tool returned a file of type {mime}, which you can't read.]")
         if isinstance(part, Text):
             return part
+        if part.detail == "low" and not self.wire.startswith("openai"):
+            self.warnings.adapted("detail", f"{self.model} reads every image in full")
         if isinstance(owner, Result) and part.kind not in self.profile.result_media:
             self.moved += [Text(f"File from tool call {owner.call_id}:"), part]
             return Text("[The file follows in the next message.]")
@@ -90,7 +95,12 @@ class _Placer:
             if not self.profile.file_ids:
                 raise Unsupported("file_id", f"{self.model} can't read a file by id. Send it inline.")
             return media
-        if media.url and media.kind not in self.profile.media_urls and not self._in_bucket(media):
+        if media.url.startswith(("gs://", "s3://")):
+            if media.url[:5] != _BUCKETS.get(self.wire) or media.kind not in self.profile.bucket_urls:
+                raise Unsupported("messages", f"{self.model} can't read {media.url[:200]}. Send it inline.")
+        elif media.url and media.kind not in self.profile.media_urls:
+            if media.kind in ("image", "audio", "video") and media.kind not in self.profile.media:
+                raise self._unreadable(media)  # a fetch would not help
             if media.url not in self.fetched:
                 self.missing[media.url] = None
                 return media
@@ -98,12 +108,21 @@ class _Placer:
             media = replace(media, url="", data=found.data, mime=found.mime or media.mime)
         if media.kind == "text":
             return _as_text(media) if media.data else media
-        if media.kind not in self.profile.media:
-            raise Unsupported("messages", f"{self.model} can't read files of type {media.mime}.")
+        if media.kind == "image":
+            media = _truly_typed(media)
+        types = {"image": self.profile.image_types, "file": self.profile.file_types}.get(media.kind)
+        if media.kind not in self.profile.media or (types and media.mime not in types):
+            raise self._unreadable(media)
         return media
 
-    def _in_bucket(self, media: Media) -> bool:
-        return self.wire == "bedrock" and media.url.startswith("s3://")
+    def _unreadable(self, media: Media) -> Unsupported:
+        return Unsupported("messages", f"{self.model} can't read files of type {media.mime}.")
+
+
+def _truly_typed(image: Media) -> Media:
+    """OpenAI ignores an image's declared type, so clients get it wrong. Claude refuses those."""
+    mime = next((mime for start, mime in _MAGIC.items() if image.data.startswith(start)), image.mime)
+    return image if mime == image.mime else replace(image, mime=mime)
 
 
 def _as_text(media: Media) -> Text:

@@ -17,6 +17,8 @@ WireName = Literal["", "anthropic", "gemini", "bedrock", "openai-chat", "openai-
 
 @dataclass(frozen=True, slots=True)
 class Profile:
+    like: str = ""
+    """The model whose rules to use, for a name that does not say: an Azure deployment, a Bedrock ARN."""
     wire: WireName = ""
     """The wire to use, where the provider has several and its config names none."""
     chat_wire: WireName = ""
@@ -29,10 +31,16 @@ class Profile:
     """Tokens of prompt and reply together."""
     max_output: int | None = None
     """The most tokens in one reply, and the default where the wire needs a limit."""
+    min_output: int = 1
+    """The lowest limit that it takes."""
     max_tokens_field: str = "max_tokens"
     """The name of that limit on the Chat wire."""
     params: Names = ()
     """The parameters that it takes, by their Chat names."""
+    refused_params: Names = ()
+    """The exceptions to `params`."""
+    blank_stops: bool = True
+    """A stop string can be all white space."""
     extras: bool = False
     """Unknown request fields are passed on."""
     sampling: Literal["yes", "one", "without_reasoning", "no"] = "yes"
@@ -43,6 +51,8 @@ class Profile:
     """How reasoning is asked for. `object` is OpenRouter's `reasoning`."""
     efforts: Names = ()
     """The efforts that it takes, `none` if reasoning can be switched off. Empty passes any."""
+    max_budget: int | None = None
+    """The largest thinking budget that it takes."""
     thinks_by_default: bool = False
     """It reasons unless told not to."""
     thinking_off: str = ""
@@ -55,6 +65,8 @@ class Profile:
     """A call without a signature is refused, so Gemini's placeholder is sent."""
     forced_tools: Literal["yes", "without_reasoning", "no"] = "yes"
     """Whether `tool_choice` can demand a call."""
+    choice_none: bool = True
+    """Whether `tool_choice` can forbid calls."""
     tools_without_reasoning: bool = False
     """Tools are accepted only at effort `none`."""
     serial_calls: bool = True
@@ -67,20 +79,32 @@ class Profile:
     """A deferred tool can be loaded without changing the start of the prompt."""
     call_ids: Literal["any", "plain", "nine", "none"] = "plain"
     """`plain`: letters, digits, `_` and `-`. `nine`: nine letters or digits. `none`: ids are not sent."""
-    schemas: Literal["full", "claude"] = "full"
-    """The dialect of JSON Schema."""
+    schemas: Literal["full", "object_root", "claude"] = "full"
+    """The dialect of JSON Schema. `object_root`: no union at a tool's root. `claude`: a subset if strict."""
     structured: Literal["native", "without_tools", "tool"] = "native"
     """Structured output is native, native only when there are no tools, or done with a tool."""
     json_mode: bool = True
     """It can be asked for any JSON object, with no schema."""
     web_search: Literal["yes", "without_tools", "no"] = "no"
     """It has a hosted web search."""
+    search_options: Names = ()
+    """The options of `web_search` that it takes."""
+    search_tool: str = ""
+    """The type of the search tool on the Chat wire, where it is not `web_search_options`."""
     hosted_tools: bool = False
     """It runs OpenAI's other hosted tools."""
     media: Names = ()
     """The kinds that it reads: image, pdf, audio, video, text, file."""
+    image_types: Names = ()
+    """The types of image that it reads. Empty passes any."""
+    file_types: Names = ()
+    """The same for the kind `file`."""
     media_urls: Names = ()
     """The kinds that it fetches itself."""
+    bucket_urls: Names = ()
+    """The kinds that it reads from its own cloud's buckets: `gs://` or `s3://`."""
+    pdf_part: Literal["file", "document_url"] = "file"
+    """The type of a PDF's part on the Chat wire."""
     result_media: Names = ()
     """The kinds that can be inside a tool result. Others follow it as a user message."""
     result_status: bool = False
@@ -123,18 +147,23 @@ def profile_for(
 ) -> Profile:
     """Apply every matching rule in order, then the overrides whose glob matches the model."""
 
+    own: Json = {}
+    for pattern, override in (overrides or {}).items():
+        if fnmatchcase(model, pattern) or fnmatchcase(f"{provider}/{model}", pattern):
+            own.update(override)
+
     def settings_on(wire: str) -> Json:
         settings: Json = {}
-        for rule in _matching(model, wire, preset):
+        for rule in _matching(own.get("like") or model, wire, preset):
             settings.update(rule)
-        for pattern, override in (overrides or {}).items():
-            if fnmatchcase(model, pattern) or fnmatchcase(f"{provider}/{model}", pattern):
-                settings.update(override)
-        return settings
+        return settings | own
 
     if not fixed_wire:
         choice = settings_on(wire)
-        wire = (surface == "chat" and choice.get("chat_wire")) or choice.get("wire") or wire
+        for_chat = surface == "chat" and choice.get("chat_wire")
+        if "wire" in own and "chat_wire" not in own:  # the operator's word beats a rule's
+            for_chat = False
+        wire = for_chat or choice.get("wire") or wire
     settings = settings_on(wire) | {"wire": wire}
     return Profile(**{key: _frozen(value) for key, value in settings.items()})
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from translators.caching import place_markers
 from translators.errors import Unsupported, Warnings
-from translators.history import Prefix, Run, drop_stale, repair, split_system
+from translators.history import Prefix, Run, drop_stale, part_from_results, repair, split_system
 from translators.items import (
     Call,
     Json,
@@ -22,7 +22,7 @@ from translators.items import (
 from translators.media import place_media
 from translators.profiles import Target
 from translators.rounds import reclaimed
-from translators.settings import BUDGETS, fit_effort, fit_extra, fit_params
+from translators.settings import BUDGETS, fit_effort, fit_extra, fit_max_tokens, fit_params
 from translators.toolset import Toolset, fit_tools, wire_name
 
 MIN_BUDGET = 1024
@@ -47,7 +47,7 @@ class Prompt:
     def origin(self) -> Origin:
         """The origin of whatever the model signs in reply."""
         target = self.target
-        before = len(self.runs) - self.runs[-1].by_model
+        before = len(self.runs) - any(run.by_model for run in self.runs[-1:])
         prefix = self.prefix.before(before) if target.profile.binds_prefix else ""
         return Origin(target.provider, target.profile.wire, target.model, prefix)
 
@@ -65,28 +65,35 @@ def prepare(
         raise Unsupported("messages", "A system prompt can hold only text. Put files in a user message.")
     runs = repair(items, target, warnings)
     place_media(runs, target, fetched or {}, warnings)
-    _frame(runs, target, warnings)
+    if not profile.user_after_tool:
+        runs = part_from_results(runs)
+    if "prompt" not in request.params:
+        _frame(runs, target, warnings)
+    elif "prompt" not in profile.params:
+        raise Unsupported("prompt", f"{target.model} can't read a prompt that is stored at OpenAI.")
     _rename(runs)
 
-    max_tokens = request.max_tokens
-    if max_tokens and profile.max_output and max_tokens > profile.max_output and profile.context_window:
-        max_tokens = profile.max_output
-        warnings.adapted("max_tokens", f"{target.model} writes at most {max_tokens}", "that was sent")
+    max_tokens = fit_max_tokens(request.max_tokens, target, warnings)
     effort = fit_effort(request, bool(request.tools), target, warnings)
-    budget = request.budget
+    budget = None if effort == "none" else request.budget
     if profile.thinking == "budget" and effort not in ("", "none"):
         budget = budget or BUDGETS[effort]
+        if profile.max_budget and budget > profile.max_budget:
+            budget = profile.max_budget
+            warnings.adapted(
+                "reasoning.max_tokens", f"{target.model} takes at most {budget}", "that was sent"
+            )
         if profile.wire != "gemini":
             budget = _claude_budget(budget, max_tokens or profile.max_output, runs, target, warnings)
             effort = effort if budget else "none"
     reasoning = effort != "none" if effort else profile.thinks_by_default
 
     toolset = fit_tools(request, reasoning, target, warnings)
-    prefix = Prefix(system, toolset.tools, runs)
+    prefix = Prefix(system, toolset.tools, toolset.web_search, runs)
     drop_stale(runs, prefix, target, warnings)
     if any(not run.items for run in runs):
         runs[:] = _rejoined(runs)
-        prefix = Prefix(system, toolset.tools, runs)
+        prefix = Prefix(system, toolset.tools, toolset.web_search, runs)
     place_markers(toolset.tools, system, runs, request.params.get("cache_control"), target, warnings)
     params = fit_params(request.params, reasoning, target, warnings)
     extra = fit_extra(request.extra, target, warnings)
@@ -97,6 +104,7 @@ def prepare(
 def _frame(runs: list[Run], target: Target, warnings: Warnings) -> None:
     """Most models must be spoken to first, and newer ones last as well."""
     if not runs or (runs[0].by_model and not target.profile.free_roles):
+        warnings.note("history: it does not open with a user message; 'Begin.' was put first")
         runs.insert(0, Run(False, [Message("user", [Text("Begin.")])]))
     last = runs[-1]
     if last.by_model and not target.profile.prefill and not _paused(last, target):
@@ -155,4 +163,6 @@ def _claude_budget(
     if limit and budget >= limit:
         budget = limit * 3 // 4
         warnings.adapted("reasoning_effort", "the thinking budget must be below max_tokens", "it was lowered")
+    elif budget < MIN_BUDGET:
+        warnings.adapted("reasoning.max_tokens", f"the least budget is {MIN_BUDGET}", "that was sent")
     return max(budget, MIN_BUDGET)

@@ -23,7 +23,19 @@ def object_root(schema: Json) -> tuple[Json, bool]:
     root["type"] = "object"
     root["properties"] = {name: v[0] if len(v) == 1 else {"anyOf": v} for name, v in properties.items()}
     root["required"] = [name for name in properties if name in required]
-    return root, weakened
+    named = _mapping(_resolve(schema, schema["$ref"])) if "$ref" in schema else {}
+    kept = {key: named[key] for key in ("description", "additionalProperties") if key in named}
+    return kept | root, weakened
+
+
+def only_objects(schema: Json) -> bool:
+    """Whether the root, and each variant of it, describes an object."""
+    roots = [schema, *(variant for key in _UNIONS for variant in _sequence(schema.get(key)))]
+    roots += [_resolve(schema, root["$ref"]) for root in map(_mapping, roots) if "$ref" in root]
+    return all(
+        root.get("type", "object") == "object" and not root.keys() & {"enum", "const", "items"}
+        for root in map(_mapping, roots)
+    )
 
 
 def _merge(
@@ -122,12 +134,13 @@ def _closed(node: Any, moved: dict[str, None]) -> Json:
 def _recursive(root: Json) -> bool:
     """Whether references form a cycle. Each definition is read once, however often it is shared."""
     body = {key: value for key, value in root.items() if key not in ("$defs", "definitions")}
-    graph = {"#": _references(body, set())}
-    pending = list(graph["#"])
+    graph: dict[int, list[int]] = {}  # by identity, since a reference can be spelt in many ways
+    pending: list[Any] = [root]
     while pending:
-        if (reference := pending.pop()) not in graph:
-            graph[reference] = _references(_resolve(root, reference), set())
-            pending += graph[reference]
+        if id(node := pending.pop()) not in graph:
+            named = [_resolve(root, each) for each in _references(body if node is root else node, set())]
+            graph[id(node)] = [id(each) for each in named]
+            pending += named
     try:
         TopologicalSorter(graph).prepare()
     except CycleError:

@@ -30,21 +30,34 @@ _SAMPLING = (
 )
 
 # Gateways and servers behind us read these as a host, a credential, a route or stored state.
+# They are compared without case, "_" and "-", since servers spell them every way.
 _OPERATOR_ONLY = frozenset(
-    """api_key api_base api_version base_url url host endpoint headers extra_headers default_headers
+    """api_key x_api_key api_base api_version base_url url host endpoint headers extra_headers default_headers
     authorization organization project region custom_llm_provider litellm_params user_config provider route
     preset model models fallbacks deployment_id previous_response_id conversation conversation_id store
     background background_options storage_routing cached_content cachedcontent data_sources mcp_servers
     vector_store_ids file_ids container id_slot lora kv_transfer_params chat_template prompt input messages
-    instructions tools n best_of stream""".split()  # noqa: SIM905
+    instructions tools n best_of stream""".replace("_", "").split()
 )
+
+
+def fit_max_tokens(limit: int | None, target: Target, warnings: Warnings) -> int | None:
+    profile = target.profile
+    # For a model that we don't know, max_output is only a default.
+    if limit and profile.max_output and limit > profile.max_output and profile.context_window:
+        limit = profile.max_output
+        warnings.adapted("max_tokens", f"{target.model} writes at most {limit}", "that was sent")
+    elif limit and limit < profile.min_output:
+        limit = profile.min_output
+        warnings.adapted("max_tokens", f"{target.model} takes no limit below {limit}", "that was sent")
+    return limit
 
 
 def fit_effort(request: Request, has_tools: bool, target: Target, warnings: Warnings) -> str:
     """The nearest effort that the model takes. Empty leaves it to the model."""
     profile, effort = target.profile, request.effort
-    if request.budget and not effort:
-        effort = next((name for name, size in BUDGETS.items() if size >= request.budget), "xhigh")
+    if request.budget:
+        effort = effort or next((name for name, size in BUDGETS.items() if size >= request.budget), "xhigh")
         if profile.thinking in ("effort", "adaptive", "level"):
             warnings.adapted("reasoning.max_tokens", f"{target.model} takes no budget", "an effort was sent")
     if profile.tools_without_reasoning and has_tools and effort != "none":
@@ -76,13 +89,21 @@ def fit_params(params: Json, reasoning: bool, target: Target, warnings: Warnings
         sampling = False
     kept = {}
     for name, value in params.items():
-        if name in profile.params and (sampling or name not in _SAMPLING):
+        known = name in profile.params and name not in profile.refused_params
+        if known and (sampling or name not in _SAMPLING):
             kept[name] = value
         elif value != _DEFAULTS.get(name) and name != "cache_control":
-            when = " while reasoning" if name in profile.params and profile.sampling != "no" else ""
+            when = " while reasoning" if known and profile.sampling != "no" else ""
             warnings.adapted(name, f"{target.model} does not take it{when}")
-    if profile.sampling == "one" and "temperature" in kept and kept.pop("top_p", 1) != 1:
-        warnings.adapted("top_p", f"{target.model} does not take it together with temperature")
+    if profile.sampling == "one" and "temperature" in kept and "top_p" in kept:
+        if kept["temperature"] == 1:
+            del kept["temperature"]
+        elif kept.pop("top_p") != 1:
+            warnings.adapted("top_p", f"{target.model} does not take it together with temperature")
+    if not profile.blank_stops and any(stop.isspace() for stop in kept.get("stop", ())):
+        warnings.adapted("stop", f"{target.model} can't stop at white space alone", "those were dropped")
+        if stops := [stop for stop in kept.pop("stop") if not stop.isspace()]:
+            kept["stop"] = stops
     if kept.get("temperature", 0) > profile.max_temperature:
         limit = kept["temperature"] = profile.max_temperature
         warnings.adapted("temperature", f"{target.model} takes at most {limit}", "that was sent")
@@ -109,7 +130,7 @@ def _operator_only(value: Any, nested: bool = False) -> bool:
     if not isinstance(value, dict):
         return False
     return any(
-        key.lower() in _OPERATOR_ONLY
+        key.lower().replace("_", "").replace("-", "") in _OPERATOR_ONLY
         or key.lower().startswith(("aws_", "azure_", "vertex_"))
         # Guided decoding carries schemas, whose property names are the client's own business.
         or (not (nested and key == "properties") and _operator_only(child, True))

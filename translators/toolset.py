@@ -4,12 +4,13 @@ import re
 from dataclasses import dataclass, field, replace
 from hashlib import sha256
 
-from translators.errors import Unsupported, Warnings
-from translators.items import Format, Json, Request, Result, Tool
+from translators.errors import Invalid, Unsupported, Warnings
+from translators.items import Call, Format, Json, Request, Result, Tool
 from translators.profiles import Target
-from translators.schemas import Inexpressible, for_claude_grammar, object_root
+from translators.schemas import Inexpressible, for_claude_grammar, object_root, only_objects
 
 _LEGAL_NAME = re.compile(r"[a-zA-Z_][a-zA-Z0-9_-]{0,63}").fullmatch  # what all five wires take
+_USUAL_SEARCH = (("search_context_size", "medium"), ("external_web_access", True))
 
 
 def wire_name(name: str) -> str:
@@ -42,12 +43,24 @@ def fit_tools(request: Request, reasoning: bool, target: Target, warnings: Warni
             out.names[name] = tool.name
             tool = replace(tool, name=name)
         if tool.strict and (strict_left := strict_left - 1) < 0:
-            warnings.adapted("tools.strict", f"{model} enforces at most {profile.strict_tools} strict tools")
+            most = f"at most {profile.strict_tools}" if profile.strict_tools else "no"
+            warnings.adapted("tools.strict", f"{model} enforces {most} strict tools")
             tool = replace(tool, strict=False)
         if tool.grammar and not profile.custom_tools:
             warnings.adapted("tools.format", f"{model} can't enforce a grammar", "it is in the description")
             tool = replace(tool, description=f"{tool.description}\n\n{_describe(tool.grammar)}".lstrip())
         out.tools.append(_fit_schema(tool, target, warnings))
+    if out.names and len({tool.name for tool in out.tools}) < len(out.tools):
+        raise Invalid("tools", "has two tools that would get the same name at the provider")
+    if out.choice == "none" and not profile.choice_none and Call not in map(type, request.items):
+        out.tools = []  # Once the history has calls they must stay, and the engine hands over no call.
+    if request.web_search is not None:
+        out.web_search = _fit_search(request, out, target, warnings)
+    for hosted in request.hosted_tools:
+        if profile.hosted_tools:
+            out.hosted.append(hosted)
+        else:
+            warnings.adapted("tools", f"{model} does not host '{hosted['type']}'")
 
     can_force = profile.forced_tools == "yes" or (profile.forced_tools != "no" and not reasoning)
     if out.choice == "required" and not can_force:
@@ -59,19 +72,30 @@ def fit_tools(request: Request, reasoning: bool, target: Target, warnings: Warni
         if out.parallel:
             warnings.adapted("parallel_tool_calls", f"{model} can't be held to one call at a time")
     if request.format:
-        _fit_format(request.format, out, can_force, target, warnings)
-    if request.web_search is not None:
-        if profile.web_search == "yes" or (profile.web_search == "without_tools" and not out.tools):
-            out.web_search = request.web_search
-        else:
-            beside = "" if profile.web_search == "no" else " beside other tools"
-            warnings.adapted("web_search", f"{model} has no hosted search{beside}")
-    for hosted in request.hosted_tools:
-        if profile.hosted_tools:
-            out.hosted.append(hosted)
-        else:
-            warnings.adapted("tools", f"{model} does not host '{hosted['type']}'")
+        # Claude does not think when it is forced, and only the caller may give that up.
+        may_force = can_force and not (reasoning and profile.thinking == "adaptive")
+        _fit_format(request.format, out, may_force, target, warnings)
     return out
+
+
+def _fit_search(request: Request, out: Toolset, target: Target, warnings: Warnings) -> Json | None:
+    profile, model = target.profile, target.model
+    if profile.web_search == "no":
+        why = f"{model} has no hosted search"
+    elif profile.web_search == "without_tools" and (out.tools or request.format):
+        why = f"{model} has no hosted search beside other tools or an output format"
+    elif any(tool.name == "web_search" for tool in out.tools):
+        why = "a function has the same name"
+    else:
+        options = {}
+        for name, value in (request.web_search or {}).items():
+            if name in profile.search_options:
+                options[name] = value
+            elif (name, value) not in _USUAL_SEARCH:
+                warnings.adapted(f"web_search.{name}", f"{model} does not take it")
+        return options
+    warnings.adapted("web_search", why)
+    return None
 
 
 def _declared(request: Request, tool_loading: bool) -> list[Tool]:
@@ -89,7 +113,7 @@ def _describe(grammar: Json) -> str:
 
 
 def _fit_schema(tool: Tool, target: Target, warnings: Warnings) -> Tool:
-    if target.profile.schemas != "claude" and "type" in tool.schema:
+    if target.profile.schemas == "full" and "type" in tool.schema:
         return tool
     schema, weakened = object_root(tool.schema)
     if weakened:
@@ -117,20 +141,26 @@ def _fit_format(wanted: Format, out: Toolset, can_force: bool, target: Target, w
     native = profile.json_mode if wanted.schema is None else profile.structured != "tool"
     if native and not (profile.structured == "without_tools" and out.tools):
         try:
-            if wanted.schema and profile.schemas == "claude":
-                wanted = replace(
-                    wanted, schema=_enforceable(wanted.schema, "response_format", target, warnings)
-                )
-            out.format = wanted
+            if wanted.schema and wanted.description and not profile.wire.startswith("openai"):
+                about = f"{wanted.description}\n\n{wanted.schema.get('description', '')}".rstrip()
+                described = {**wanted.schema, "description": about}  # their formats have no field for it
+                native_form = replace(wanted, schema=described)
+            else:
+                native_form = wanted
+            if native_form.schema and profile.schemas == "claude":
+                schema = _enforceable(native_form.schema, "response_format", target, warnings)
+                native_form = replace(native_form, schema=schema)
+            out.format = native_form
             return
         except Inexpressible:
             pass
 
-    schema = object_root(wanted.schema or {"type": "object", "additionalProperties": True})[0]
-    if schema["type"] != "object":
-        raise Unsupported(
-            "response_format", f"{target.model} can only give a JSON object, not {schema['type']}."
-        )
+    schema = wanted.schema or {"type": "object", "additionalProperties": True}
+    if not only_objects(schema):
+        raise Unsupported("response_format", f"{target.model} needs a schema whose root is an object.")
+    schema, weakened = object_root(schema)
+    if weakened:
+        warnings.adapted("response_format", "the schema can't have a union at its root", "it was merged")
     if wanted.strict:
         warnings.adapted(
             "response_format", f"{target.model} can't enforce this schema", "it is only asked for"
@@ -138,7 +168,7 @@ def _fit_format(wanted: Format, out: Toolset, can_force: bool, target: Target, w
     out.terminal = "final_answer"
     while any(tool.name == out.terminal for tool in out.tools):
         out.terminal += "_"
-    if out.choice == "none" or not out.tools:
+    if out.choice == "none" or not (out.tools or out.hosted or out.web_search is not None):
         out.choice, out.forced = ("required", out.terminal) if can_force else ("auto", "")
     elif can_force:
         out.choice = "required"

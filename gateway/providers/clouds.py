@@ -1,14 +1,16 @@
-"""Credentials that expire or sign. Their libraries block, so they run in threads."""
+"""Credentials that expire or sign. Their libraries block, so they run in a thread."""
 
 import asyncio
 import logging
-import threading
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 from gateway.config.providers import Endpoint
 from translators.errors import ProviderFailure
 
 log = logging.getLogger("turngate")
+_REFRESH_TIMEOUT = 15  # seconds
 
 
 class CloudCredentials:
@@ -16,22 +18,30 @@ class CloudCredentials:
 
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
-        self._lock = threading.Lock()
         self._found: Any = None
+        # A thread of its own: in the loop's pool, requests waiting on a slow refresh would hold up DNS.
+        self._thread = ThreadPoolExecutor(1, "credentials")
 
     async def headers(self, method: str, url: str, body: bytes | None) -> dict[str, str]:
+        loop = asyncio.get_running_loop()
         try:
-            return self._at_hand() or await asyncio.to_thread(self._blocking, method, url, body)
+            return self._at_hand() or await loop.run_in_executor(
+                self._thread, self._blocking, method, url, body
+            )
         except Exception as error:
             # The library's words can name files and accounts, so only the log gets them.
             log.error("provider %s: no credentials: %s", self._endpoint.name, error)
             message = (
                 f"its cloud credentials could not be had ({type(error).__name__}); see the gateway's log"
             )
-            raise ProviderFailure("auth", message, 502) from None
+            raise ProviderFailure("connection" if self._passing(error) else "auth", message, 502) from None
 
     def _at_hand(self) -> dict[str, str] | None:
         return None
+
+    def _passing(self, error: Exception) -> bool:
+        """Whether another try may work."""
+        return False
 
     def _blocking(self, method: str, url: str, body: bytes | None) -> dict[str, str]:
         raise NotImplementedError
@@ -39,7 +49,12 @@ class CloudCredentials:
 
 class Google(CloudCredentials):
     def _at_hand(self) -> dict[str, str] | None:
-        return {"authorization": f"Bearer {self._found.token}"} if self._found and self._found.valid else None
+        return self._bearer() if self._found and self._found.valid else None
+
+    def _passing(self, error: Exception) -> bool:
+        from google.auth.exceptions import TransportError
+
+        return isinstance(error, TransportError) or getattr(error, "retryable", False)
 
     def _blocking(self, method: str, url: str, body: bytes | None) -> dict[str, str]:
         import google.auth
@@ -47,14 +62,19 @@ class Google(CloudCredentials):
         from google.oauth2.service_account import Credentials
 
         scopes = ["https://www.googleapis.com/auth/cloud-platform"]
-        with self._lock:
-            if self._found is None and (file := self._endpoint.config.credentials_file):
-                self._found = Credentials.from_service_account_file(file, scopes=scopes)  # type: ignore[no-untyped-call]
-            elif self._found is None:
-                self._found = google.auth.default(scopes)[0]
-            if not self._found.valid:
-                self._found.refresh(Request())
-            return {"authorization": f"Bearer {self._found.token}"}
+        if self._found is None and (file := self._endpoint.config.credentials_file):
+            self._found = Credentials.from_service_account_file(file, scopes=scopes)  # type: ignore[no-untyped-call]
+        elif self._found is None:
+            self._found = google.auth.default(scopes)[0]
+        if not self._found.valid:
+            self._found.refresh(partial(Request(), timeout=_REFRESH_TIMEOUT))
+        return self._bearer()
+
+    def _bearer(self) -> dict[str, str]:
+        headers = {"authorization": f"Bearer {self._found.token}"}
+        if project := self._found.quota_project_id:  # a person's own credentials need one
+            headers["x-goog-user-project"] = project
+        return headers
 
 
 class Aws(CloudCredentials):
@@ -66,12 +86,11 @@ class Aws(CloudCredentials):
         from botocore.session import Session
 
         config = self._endpoint.config
-        with self._lock:
-            if self._found is None and config.aws_access_key_id:
-                given = (config.aws_access_key_id, config.aws_secret_access_key, config.aws_session_token)
-                self._found = Credentials(*(secret and secret.get_secret_value() for secret in given))
-            elif self._found is None:
-                self._found = Session().get_credentials()
+        if self._found is None and config.aws_access_key_id:
+            given = (config.aws_access_key_id, config.aws_secret_access_key, config.aws_session_token)
+            self._found = Credentials(*(secret and secret.get_secret_value() for secret in given))
+        elif self._found is None:
+            self._found = Session().get_credentials()
         if self._found is None:
             raise NoCredentialsError
         request = AWSRequest(method, url, {"content-type": "application/json"}, body)

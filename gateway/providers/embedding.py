@@ -25,10 +25,22 @@ async def embed_at(
         inputs = ask.inputs[start : start + batch]
         lookup = route.wire.embed(route.target, Embed(inputs, ask.dimensions, extra))
         found, tokens = await route.provider.look_up(lookup, timeout)
-        if len(found) != len(inputs) or not all(isinstance(vector, list) for vector in found):
+        if len(found) != len(inputs) or not all(map(_is_vector, found)):
             raise route.provider.blame(
                 ProviderFailure("not_the_wire", "it did not give one vector for each input")
             )
         vectors += found
-        usage.add(Usage(tokens or sum(len(each) // 4 + 1 for each in inputs), estimated=not tokens))
+        usage.add(Usage(tokens or sum(map(_estimate, inputs)), estimated=not tokens))
+    size = len(vectors[0])
+    if ask.dimensions not in (None, size):
+        warnings.adapted("dimensions", f"{route.target.model} does not take it", f"its vectors have {size}")
     return vectors, usage
+
+
+def _is_vector(value: Any) -> bool:
+    # llama.cpp writes null for a number that overflowed.
+    return isinstance(value, list) and bool(value) and {*map(type, value)} <= {float, int}
+
+
+def _estimate(given: str | list[int]) -> int:
+    return len(given) // 4 + 1 if isinstance(given, str) else len(given)

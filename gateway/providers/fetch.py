@@ -16,6 +16,7 @@ from translators.items import Media
 _MAX_HOPS = 5
 _MAX_FILES = 32
 _GLOBAL_UNICAST = IPv6Network("2000::/3")
+_AZURE_HOST = IPv4Address("168.63.129.16")  # public by its number, but it is each VM's own host
 
 
 def is_public(address: str) -> bool:
@@ -23,7 +24,7 @@ def is_public(address: str) -> bool:
     # Mapped, NAT64, 6to4 and Teredo addresses can all wrap a private IPv4 one.
     if isinstance(ip, IPv6Address) and (ip not in _GLOBAL_UNICAST or ip.sixtofour or ip.teredo):
         return False
-    return ip.is_global and not ip.is_multicast
+    return ip.is_global and not ip.is_multicast and ip != _AZURE_HOST
 
 
 class Fetcher:
@@ -57,12 +58,14 @@ class Fetcher:
                     continue
                 if response.status_code != 200:
                     raise _refusal(url, f"it answered {response.status_code}")
-                if "content-encoding" in response.headers:  # it could unpack to any size
-                    raise _refusal(url, "it came compressed")
+                if response.headers.get("content-encoding", "identity") != "identity":
+                    raise _refusal(url, "it came compressed")  # and could unpack to any size
                 if len(body := await read_up_to(response, room)) > room:
                     raise _refusal(url, f"a turn's files can hold at most {self.config.max_bytes} bytes")
             finally:
                 await response.aclose()
+            if not body:
+                raise _refusal(url, "it is empty")
             mime = response.headers.get("content-type", "").partition(";")[0].strip().lower()
             return Media("" if mime.endswith("octet-stream") else mime, b64encode(body).decode())
         raise _refusal(url, "it redirects too often")

@@ -32,7 +32,8 @@ class Listing:
 
     async def _refresh(self, name: str, now: float) -> None:
         route = self._catalog.route(f"{name}/-")
-        if not route.wire.list_models or route.target.project or route.provider.endpoint.preset == "demo":
+        endpoint = route.provider.endpoint
+        if not (route.wire.list_models and endpoint.facts.get("listed", True)) or endpoint.preset == "demo":
             return
         try:
             self._lists[name] = await route.provider.look_up(route.wire.list_models(route.target), _TIMEOUT)

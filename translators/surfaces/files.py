@@ -1,8 +1,9 @@
 """Read the images, sounds and documents in a request."""
 
 import mimetypes
+import re
 from base64 import b64encode
-from urllib.parse import unquote_to_bytes
+from urllib.parse import unquote, unquote_to_bytes
 
 from translators.errors import Invalid
 from translators.items import Json, Media
@@ -10,10 +11,21 @@ from translators.surfaces.ask import Ask
 from translators.surfaces.fields import get, need
 
 _TYPES = mimetypes.MimeTypes()  # Python's own table, so that every machine agrees
-for _mime, _suffix in (("image/webp", ".webp"), ("text/markdown", ".md"), ("audio/wav", ".wav")):
+for _suffix, _mime in {
+    ".webp": "image/webp",
+    ".md": "text/markdown",
+    ".yaml": "text/yaml",
+    ".wav": "audio/wav",
+    ".ogg": "audio/ogg",
+    ".flac": "audio/flac",
+    ".docx": "application/vnd.openxmlformats-officedocument.wordprocessingml.document",
+    ".xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
+    ".pptx": "application/vnd.openxmlformats-officedocument.presentationml.presentation",
+}.items():
     _TYPES.add_type(_mime, _suffix)
 _SPELLINGS = {"image/jpg": "image/jpeg", "audio/mp3": "audio/mpeg", "audio/x-wav": "audio/wav"}
-_PROVIDER_STORAGE = ("gs://", "s3://", "https://generativelanguage.googleapis.com")
+_BUCKETS = ("gs://", "s3://")
+_GEMINI_FILE = re.compile(r"https?:/+[^/?#]*generativelanguage\.googleapis\.com", re.IGNORECASE).match
 
 
 def from_address(ask: Ask, holder: Json, field: str, usual_mime: str, name: str = "") -> Media:
@@ -29,11 +41,11 @@ def from_address(ask: Ask, holder: Json, field: str, usual_mime: str, name: str 
         if mime in ("", "application/octet-stream"):
             mime = _guess(name, usual_mime)
         return Media(_SPELLINGS.get(mime, mime), data, name=name)
-    if not address.startswith(("http://", "https://", *_PROVIDER_STORAGE)):
+    if not address.startswith(("http://", "https://", *_BUCKETS)):
         raise Invalid(field, "must be an http(s) URL or a data URL")
-    if address.lower().startswith(_PROVIDER_STORAGE):
+    if address.startswith(_BUCKETS) or _GEMINI_FILE(address) or _GEMINI_FILE(unquote(address)):
         ask.stored_ids.append(address)
-    mime = _guess(name or address.partition("?")[0], usual_mime)
+    mime = _guess(name or re.split("[?#]", address)[0], usual_mime)
     if usual_mime != "application/pdf" and mime.partition("/")[0] != usual_mime.partition("/")[0]:
         mime = usual_mime
     return Media(mime, url=address, name=name)

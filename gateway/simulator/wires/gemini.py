@@ -346,7 +346,8 @@ def error_frames(refuse: Refuse, position: int) -> list[bytes]:
 def measure(x: Exchange) -> Json:
     def vector(request: Json) -> Json:
         text = "".join(part.get("text", "") for part in request["content"]["parts"])
-        return {"values": embedding(text, _camel(request).get("outputDimensionality"))}
+        config = _camel(request).get("embedContentConfig", request)
+        return {"values": embedding(text, _camel(config).get("outputDimensionality"))}
 
     body = x.seen.body
     if x.seen.action == "count":
@@ -360,7 +361,8 @@ def measure(x: Exchange) -> Json:
             "predictions": [{"embeddings": {"values": v, "statistics": {"token_count": 1}}} for v in vectors]
         }
     for request in body["requests"]:
-        need(request.get("model") == f"models/{x.seen.model}", "requests.model: must match the batch's model")
+        named = x.vertex or request.get("model") == f"models/{x.seen.model}"
+        need(named, "requests.model: must match the batch's model")
     return {"embeddings": [vector(request) for request in body["requests"]]}
 
 

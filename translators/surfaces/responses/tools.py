@@ -4,7 +4,7 @@ from functools import partial
 
 from translators.errors import Invalid
 from translators.items import Call, Json, Tool, parse_arguments, to_json
-from translators.surfaces.ask import Ask, read_function, read_mode, read_server
+from translators.surfaces.ask import Ask, ToolFilter, read_function, read_mode, read_server
 from translators.surfaces.fields import each, get, inside, need, strings
 
 TOOL_SEARCH = "tool_search"
@@ -39,7 +39,13 @@ def read_tools(ask: Ask, holder: Json) -> list[Tool]:
 
 
 def _read(ask: Ask, namespace: str, entry: Json) -> list[Tool]:
-    match kind := need(entry, "type", str):
+    kind = need(entry, "type", str)
+    if namespace and kind not in ("function", "custom"):
+        raise Invalid("type", "must be function or custom, inside a namespace")
+    for name in ("async", "output_schema", "allowed_callers"):
+        if entry.get(name) and entry[name] != ["direct"]:
+            ask.warnings.adapted(f"tools.{name}", "the gateway does not take it")
+    match kind:
         case "function":
             tool = read_function(entry)
             tool.strict = get(entry, "strict", bool)
@@ -47,9 +53,8 @@ def _read(ask: Ask, namespace: str, entry: Json) -> list[Tool]:
             tool = read_function({**entry, "parameters": _FREE_TEXT})
             shape = get(entry, "format", dict) or {}
             tool.kind, tool.grammar = "custom", shape if shape.get("type") == "grammar" else None
-        case "namespace" if not namespace:
-            read = partial(_read, ask, need(entry, "name", str))
-            return [tool for tools in each(entry, "tools", read) for tool in tools]
+        case "namespace":
+            return _read_namespace(ask, entry)
         case "tool_search" if entry.get("execution") == "client":
             tool = read_function(
                 {**entry, "name": TOOL_SEARCH, "parameters": entry.get("parameters") or _QUERY}
@@ -60,6 +65,16 @@ def _read(ask: Ask, namespace: str, entry: Json) -> list[Tool]:
             return []
     tool.namespace, tool.name = namespace, _flat(namespace, tool.name)
     return [tool]
+
+
+def _read_namespace(ask: Ask, entry: Json) -> list[Tool]:
+    name = need(entry, "name", str)
+    members = [tool for tools in each(entry, "tools", partial(_read, ask, name)) for tool in tools]
+    if members and (about := get(entry, "description", str)):
+        # Said once, since it can be a whole server's instructions.
+        first = members[0]
+        first.description = f"{first.description}\n\nAbout the tools of '{name}': {about}".lstrip()
+    return members
 
 
 def _not_a_function(ask: Ask, kind: str, entry: Json) -> None:
@@ -96,8 +111,7 @@ def read_choice(ask: Ask, choice: Json) -> None:
                 choice, "tools", lambda entry: flat_name(entry) if entry.get("name") else entry.get("type")
             )
             request.tools = [tool for tool in request.tools if tool.name in names or tool.namespace in names]
-            if "mcp" not in (entry.get("type") for entry in choice.get("tools") or ()):
-                ask.servers.clear()
+            _narrow_servers(ask, [tool for tool in choice.get("tools") or () if tool.get("type") == "mcp"])
             if not any(str(name).startswith("web_search") for name in names):
                 request.web_search = None
             request.hosted_tools = [tool for tool in request.hosted_tools if tool["type"] in names]
@@ -107,6 +121,18 @@ def read_choice(ask: Ask, choice: Json) -> None:
             ask.warnings.adapted(
                 "tool_choice", f"'{kind}' can't be forced beside other tools", "'auto' was sent"
             )
+
+
+def _narrow_servers(ask: Ask, allowed: list[Json]) -> None:
+    """Keep the servers that `allowed_tools` lists and, where it names their tools, only those."""
+    for server in ask.servers.copy():
+        names = [get(entry, "name", str) for entry in allowed if entry.get("server_label") == server.label]
+        if not names:
+            ask.servers.remove(server)
+        elif all(names):
+            before = server.allowed or ToolFilter()
+            kept = tuple(name for name in names if name and (before.names is None or name in before.names))
+            server.allowed = ToolFilter(kept, before.read_only)
 
 
 def read_call(item: Json) -> Call:

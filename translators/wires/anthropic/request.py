@@ -57,7 +57,9 @@ def thinking(prompt: Prompt) -> Json:
     """Claude's reasoning fields, which are the same on Bedrock."""
     profile = prompt.target.profile
     if not prompt.effort:
-        return {}
+        # Left alone, newer models think without showing it.
+        shown = "reasoning.summary" in prompt.params and profile.thinks_by_default
+        return {"thinking": {"type": "adaptive", "display": "summarized"}} if shown else {}
     if prompt.effort == "none":
         return {"thinking": {"type": profile.thinking_off}} if profile.thinking_off else {}
     if profile.thinking == "budget":

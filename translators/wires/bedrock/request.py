@@ -45,10 +45,7 @@ def encode(prompt: Prompt) -> Outgoing:
         inference["maxTokens"] = max_tokens
     if inference:
         body["inferenceConfig"] = inference
-    own_fields = thinking(prompt)
-    if "top_k" in prompt.params:
-        own_fields["top_k"] = prompt.params["top_k"]
-    if own_fields:
+    if own_fields := _own_fields(prompt):
         body["additionalModelRequestFields"] = own_fields
     if wanted := toolset.format:
         schema = {"name": wanted.name, "schema": to_json(wanted.schema)}
@@ -63,6 +60,19 @@ def encode(prompt: Prompt) -> Outgoing:
         for run in prompt.runs
     ]
     return Outgoing(f"/model/{quote(target.model, '')}/converse{'-stream' if prompt.stream else ''}", body)
+
+
+def _own_fields(prompt: Prompt) -> Json:
+    """What Converse has no word for, in the words of the model's vendor."""
+    target = prompt.target
+    if target.profile.thinking == "effort":
+        fields: Json = {"reasoning_effort": prompt.effort} if prompt.effort else {}
+    else:
+        fields = thinking(prompt)
+    if top_k := prompt.params.get("top_k"):
+        nova = "amazon.nova" in (target.profile.like or target.model)
+        fields |= {"inferenceConfig": {"topK": top_k}} if nova else {"top_k": top_k}
+    return fields
 
 
 def _tool_config(prompt: Prompt) -> Json:

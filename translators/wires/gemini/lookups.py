@@ -22,7 +22,7 @@ def count_tokens(prompt: Prompt) -> Lookup:
     if target.project:
         body.pop("toolConfig", None)
     else:
-        body = {"generateContentRequest": {"model": f"models/{target.model}", **body}}
+        body = {"generateContentRequest": {"model": _resource(target), **body}}
     return Lookup(Outgoing(model_path(target, "countTokens"), body), lambda body: int(body["totalTokens"]))
 
 
@@ -30,12 +30,20 @@ def embed(target: Target, ask: Embed) -> Lookup:
     if not all(isinstance(text, str) for text in ask.inputs):
         raise Unsupported("input", f"{target.model} takes text, not token ids.")
     size = {"outputDimensionality": ask.dimensions} if ask.dimensions else {}
-    if target.project:
+    if target.project and "gemini" not in target.model:  # Vertex's older models
         body = {"instances": [{"content": text} for text in ask.inputs], "parameters": size}
         return Lookup(Outgoing(model_path(target, "predict"), body), _predictions)
-    model = f"models/{target.model.removeprefix('models/')}"
-    requests = [{"model": model, "content": {"parts": [{"text": text}]}, **size} for text in ask.inputs]
+    if target.project:
+        each = {"embedContentConfig": size} if size else {}
+        requests = [{"content": {"role": "user", "parts": [{"text": text}]}, **each} for text in ask.inputs]
+    else:
+        model = _resource(target)
+        requests = [{"model": model, "content": {"parts": [{"text": text}]}, **size} for text in ask.inputs]
     return Lookup(Outgoing(model_path(target, "batchEmbedContents"), {"requests": requests}), _embeddings)
+
+
+def _resource(target: Target) -> str:
+    return f"models/{target.model.removeprefix('models/')}"
 
 
 def _embeddings(body: Json) -> tuple[list[Any], int | None]:

@@ -95,7 +95,7 @@ def _tools(prompt: Prompt) -> Json:
             config["functionCallingConfig"] = {"mode": "ANY" if toolset.choice == "required" else "NONE"}
         elif any(tool.strict for tool in toolset.tools):
             config["functionCallingConfig"] = {"mode": "VALIDATED"}
-    if toolset.web_search is not None:
+    if toolset.web_search is not None and toolset.choice != "none":  # the mode binds only functions
         tools.append({"googleSearch": {}})
         if toolset.tools and not prompt.target.project:
             config["includeServerSideToolInvocations"] = True  # required to mix the two kinds

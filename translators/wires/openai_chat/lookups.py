@@ -11,7 +11,7 @@ _WINDOWS = ("context_length", "context_window", "max_context_length", "max_model
 def list_models(target: Target) -> Lookup:
     def read(body: Any) -> Json:
         models = body if isinstance(body, list) else body["data"]  # Together sends a bare list
-        return {model["id"]: count(model, *_WINDOWS) or None for model in models}
+        return {m["id"]: count(m, *_WINDOWS) or count(m.get("meta"), "n_ctx") or None for m in models}
 
     return Lookup(Outgoing("/models"), read)
 

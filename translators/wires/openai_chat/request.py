@@ -24,13 +24,17 @@ def encode(prompt: Prompt) -> Outgoing:
         body["response_format"] = {"type": "json_object"}
     elif wanted:
         body["response_format"] = {"type": "json_schema", "json_schema": wanted.to_json()}
-    if (search := toolset.web_search) is not None:
+    tools = [_tool(tool) for tool in toolset.tools]
+    if (search := toolset.web_search) is not None and profile.search_tool:
+        options = {key: value for key, value in search.items() if key != "filters"}
+        tools.append({"type": profile.search_tool, "parameters": options | search.get("filters", {})})
+    elif search is not None and toolset.choice != "none":
         options = body["web_search_options"] = {k: v for k, v in search.items() if k == "search_context_size"}
         if location := search.get("user_location"):
             place = {key: value for key, value in location.items() if key != "type"}
             options["user_location"] = {"type": "approximate", "approximate": place}
-    if toolset.tools:
-        body["tools"] = [_tool(tool) for tool in toolset.tools]
+    if tools:
+        body["tools"] = tools
         if toolset.forced:
             body["tool_choice"] = {"type": "function", "function": {"name": toolset.forced}}
         elif toolset.choice != "auto":
@@ -38,7 +42,7 @@ def encode(prompt: Prompt) -> Outgoing:
         if not toolset.parallel:
             body["parallel_tool_calls"] = False
 
-    messages = [{"role": "system", "content": _content(prompt.system)}] if prompt.system else []
+    messages = [{"role": "system", "content": _content(prompt.system, profile)}] if prompt.system else []
     for run in prompt.runs:
         messages += [_assistant(run, profile)] if run.by_model else _user(run, profile)
     body["messages"] = messages
@@ -54,7 +58,7 @@ def _tool(tool: Tool) -> Json:
 
 def _assistant(run: Run, profile: Profile) -> Json:
     parts = [part for item in run.items if isinstance(item, Message) for part in item.parts]
-    message: Json = {"role": "assistant", "content": _content(parts) if parts else None}
+    message: Json = {"role": "assistant", "content": _content(parts, profile) if parts else None}
     calls: list[Json] = [
         {"id": item.id, "type": "function", "function": {"name": item.name, "arguments": item.arguments}}
         for item in run.items
@@ -87,25 +91,25 @@ def _user(run: Run, profile: Profile) -> list[Json]:
     merged: list[Part] = []
     for item in run.items:
         if isinstance(item, Result):
-            content = _content([Text(text_of(item.parts), item.cache)])
+            content = _content([Text(text_of(item.parts), item.cache)], profile)
             messages.append({"role": "tool", "tool_call_id": item.call_id, "content": content})
         elif isinstance(item, Message) and profile.free_roles:
             named = {"name": item.name} if item.name else {}
-            messages.append({"role": item.role, "content": _content(item.parts), **named})
+            messages.append({"role": item.role, "content": _content(item.parts, profile), **named})
         elif isinstance(item, Message):
             merged += item.parts  # many chat templates insist that roles alternate
-    if messages and not profile.user_after_tool and all(isinstance(part, Text) for part in merged):
-        messages[-1]["content"] = text_of([Text(messages[-1]["content"]), *merged])
-        return messages
-    return [*messages, {"role": "user", "content": _content(merged)}] if merged else messages
+    return [*messages, {"role": "user", "content": _content(merged, profile)}] if merged else messages
 
 
-def _content(parts: list[Part]) -> str | list[Json]:
+def _content(parts: list[Part], profile: Profile) -> str | list[Json]:
     """Plain text where that will do, since not every server takes a list."""
-    if all(isinstance(part, Text) and not part.cache for part in parts):
+    # Where markers come and go, blocks must keep their bounds, or the cached prefix changes.
+    joinable = len(parts) == 1 or profile.caching == "none"
+    if joinable and all(isinstance(part, Text) and not part.cache for part in parts):
         return text_of(parts)
     blocks = [
-        {"type": "text", "text": part.text} if isinstance(part, Text) else _media(part) for part in parts
+        {"type": "text", "text": part.text} if isinstance(part, Text) else _media(part, profile)
+        for part in parts
     ]
     return [
         {**block, "cache_control": p.cache} if p.cache else block
@@ -113,7 +117,7 @@ def _content(parts: list[Part]) -> str | list[Json]:
     ]
 
 
-def _media(media: Media) -> Json:
+def _media(media: Media, profile: Profile) -> Json:
     if media.file_id:
         return {"type": "file", "file": {"file_id": media.file_id}}
     if media.kind == "image":
@@ -127,4 +131,6 @@ def _media(media: Media) -> Json:
             "type": "input_audio",
             "input_audio": {"data": media.data, "format": subtype.replace("mpeg", "mp3")},
         }
+    if profile.pdf_part == "document_url":
+        return {"type": "document_url", "document_url": media.address}
     return {"type": "file", "file": {"filename": media.name or "document.pdf", "file_data": media.address}}

@@ -14,12 +14,11 @@ from translators.prompt import Prompt
 from translators.wires.wire import Lookup, Outgoing
 
 _COUNTED = ("model", "instructions", "input", "tools", "tool_choice", "reasoning", "text")
-_MIN_OUTPUT = 16
 
 
 def encode(prompt: Prompt) -> Outgoing:
     profile, toolset = prompt.target.profile, prompt.toolset
-    body: Json = {**prompt.extra, "model": prompt.target.model, "store": prompt.keep}
+    body: Json = {"model": prompt.target.model, "store": prompt.keep}
     if prompt.previous:
         body["previous_response_id"] = prompt.previous
     if prompt.stream:
@@ -38,7 +37,7 @@ def encode(prompt: Prompt) -> Outgoing:
     if include:
         body["include"] = include
     if prompt.max_tokens:
-        body["max_output_tokens"] = max(prompt.max_tokens, _MIN_OUTPUT)
+        body["max_output_tokens"] = prompt.max_tokens
     if prompt.effort:
         body.setdefault("reasoning", {})["effort"] = prompt.effort
     if wanted := toolset.format:
@@ -70,7 +69,7 @@ def encode(prompt: Prompt) -> Outgoing:
     elif prompt.system:
         body["instructions"] = text_of(prompt.system)
     body["input"] = items
-    return Outgoing("/responses", body)
+    return Outgoing("/responses", prompt.extra | body)
 
 
 def _tool(tool: Tool, custom: set[str]) -> Json:
