@@ -40,7 +40,7 @@ def find_rounds(items: list[Item]) -> list[Round]:
         if isinstance(item, Result) and item.call_id in owners:
             owners[item.call_id].members.append(index)
             owners[item.call_id].results.append(item)
-        if isinstance(item, Result | Reclaim) or (isinstance(item, Message) and item.role != "assistant"):
+        if isinstance(item, Result) or (isinstance(item, Message) and item.role != "assistant"):
             current = Round()
             continue
         current.members.append(index)
@@ -56,6 +56,13 @@ def reclaimed(items: list[Item]) -> list[Item]:
     """The transcript as the model is to see it. The full one stays as it was, for the store."""
     if _NOTES.isdisjoint(map(type, items)):
         return items
+    return [item for item in apply_reclaims(items) if type(item) is not Anchor]
+
+
+def apply_reclaims(items: list[Item]) -> list[Item]:
+    """Applying them one by one, as they are made, gives the same as applying them all at once."""
+    if Reclaim not in map(type, items):
+        return items
     shortened: dict[str, int] = {}  # each id, and the position of the reclaim that named it
     dropped: dict[str, int] = {}
     for index, item in enumerate(items):
@@ -64,23 +71,25 @@ def reclaimed(items: list[Item]) -> list[Item]:
             dropped |= dict.fromkeys(item.dropped, index)
     gone = {
         i
-        for each in find_rounds(items)
+        for each in (find_rounds(items) if dropped else ())
         if each.members[0] < dropped.get(each.calls[0].id, 0)
         for i in each.members
     }
     return [
         shorten(item) if isinstance(item, Result) and index < shortened.get(item.call_id, 0) else item
         for index, item in enumerate(items)
-        if index not in gone and type(item) not in _NOTES
+        if index not in gone and type(item) is not Reclaim
     ]
 
 
 def shorten(result: Result) -> Result:
+    """A result that is short already comes back as the same object."""
+    match result.parts:
+        case [Text(text)] if len(text) <= SHORT:
+            return result
     files = sum(isinstance(part, Media) for part in result.parts)
-    text = head_and_tail(text_of(result.parts), SHORT) + (
-        f"\n[{files} file(s) cut to save room]" if files else ""
-    )
-    return replace(result, parts=[Text(text)])
+    note = f"\n[{files} file(s) cut to save room]" if files else ""
+    return replace(result, parts=[Text(head_and_tail(text_of(result.parts), SHORT - len(note)) + note)])
 
 
 def head_and_tail(text: str, limit: int) -> str:
@@ -100,5 +109,8 @@ def size(item: Item) -> int:
 
 
 def request_size(request: Request) -> int:
-    tools = [(tool.name, tool.description, tool.schema) for tool in request.tools if not tool.deferred]
-    return sum(map(size, reclaimed(request.items))) + (len(dumps(tools)) if tools else 0)
+    """A deferred tool takes no room until a result loads it."""
+    items = reclaimed(request.items)
+    loaded = {name for item in items if type(item) is Result and item.loads for name in item.loads}
+    tools = [(t.name, t.description, t.schema) for t in request.tools if not t.deferred or t.name in loaded]
+    return sum(map(size, items)) + (len(dumps(tools)) if tools else 0)

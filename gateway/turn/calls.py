@@ -62,15 +62,9 @@ class Calls:
         if ours and theirs and not self._plan.keeps_rounds:
             self._transcript.decline(calls, MIXED.format(ours=", ".join(dict.fromkeys(c.name for c in ours))))
             return False
-        limit = min(self._plan.limits.max_tool_calls or inf, self._plan.ask.max_tool_calls or inf)
-        room = int(max(0, min(limit - self._ran, len(ours))))
-        if ours[room:]:
-            self._plan.ask.warnings.note("turn: max_tool_calls was reached; further calls did not run")
-            self._transcript.decline(ours[room:], OVER_LIMIT)
-        proposed = [call for call in ours[:room] if self._dispatcher.awaits_approval(call)]
-        await self._run(
-            [ToolCall(call, self._name(call), step) for call in ours[:room] if call not in proposed]
-        )
+        ours = self._within_limit(ours)
+        proposed = [call for call in ours if self._dispatcher.awaits_approval(call)]
+        await self._run([ToolCall(call, self._name(call), step) for call in ours if call not in proposed])
         self._transcript.proposals += proposed
         self._sink.add([ApprovalRequest(call, self._name(call)) for call in proposed])
         self._sink.add([ClientCall(call, self._toolbox.client.get(call.name)) for call in theirs])
@@ -101,10 +95,19 @@ class Calls:
         for call in calls:
             if (reason := answers[call.id]) is not None:
                 transcript.decline([call], f"{DENIED} {reason}".rstrip())
-        approved = [call for call in calls if answers[call.id] is None]
+        approved = self._within_limit([call for call in calls if answers[call.id] is None])
         await self._run(
             [ToolCall(replace(call, id=transcript.mint()), self._name(call), 0, call.id) for call in approved]
         )
+
+    def _within_limit(self, calls: list[Call]) -> list[Call]:
+        """The calls that `max_tool_calls` has room for. The rest are declined."""
+        limit = min(self._plan.limits.max_tool_calls or inf, self._plan.ask.max_tool_calls or inf)
+        room = int(min(limit - self._ran, len(calls)))
+        if calls[room:]:
+            self._plan.ask.warnings.note("turn: max_tool_calls was reached; further calls did not run")
+            self._transcript.decline(calls[room:], OVER_LIMIT)
+        return calls[:room]
 
     async def _run(self, started: list[ToolCall]) -> None:
         proposed_as = {event.call.id: event.approved_as for event in started if event.approved_as}

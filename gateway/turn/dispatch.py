@@ -1,9 +1,9 @@
 """Run one step's calls of server tools, under the turn's guards."""
 
 import asyncio
-from collections import Counter
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, replace
+from collections import Counter, deque
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import orjson
 
@@ -15,22 +15,20 @@ from gateway.turn import search
 from gateway.turn.arguments import BadArguments, checked
 from gateway.turn.toolbox import Runnable, Toolbox
 from translators.events import ToolCall, ToolOutput
-from translators.items import Call, Item, Json, Part, Result, Text, text_of
+from translators.items import Call, Item, Json, Part, Result, Text, text_of, to_json
 from translators.rounds import head_and_tail
 
 _STRIKES = ("error", "timeout", "unknown")
-_ANY_QUERY = {"type": "object", "properties": {"query": {"type": "string"}}, "required": ["query"]}
+_SWITCHED_OFF = "This tool has failed too often and is switched off. Do not retry it."
 
 
 @dataclass(slots=True)
-class _Outcome:
-    parts: list[Part]
-    status: str  # ok, error, timeout, unknown, invalid or refused
+class _Job:
+    event: ToolCall
+    parts: list[Part] | None = None  # None until it has finished
+    status: str = ""  # ok, error, timeout, unknown, invalid or refused
     loads: list[str] | None = None
-
-
-def _said(text: str, status: str) -> _Outcome:
-    return _Outcome([Text(text)], status)
+    final: bool = False  # the tool is switched off
 
 
 class Dispatcher:
@@ -47,6 +45,7 @@ class Dispatcher:
         self._context = context
         self._timeline = timeline
         self._strikes: Counter[str] = Counter()
+        self._uncounted: deque[_Job] = deque()
         self._loaded = {name for item in history if isinstance(item, Result) for name in item.loads or ()}
         self._remembered: dict[tuple[str, bytes], asyncio.Task[Output]] = {}
         self._slots = asyncio.Semaphore(limits.parallel_tools or 2**31)
@@ -66,67 +65,68 @@ class Dispatcher:
         """Results are recorded and shown in call order. Those that finished are recorded even on a cancel."""
         sink.add([*started])
         await sink.flush()
-        pending = dict(enumerate(self._start(started)))
+        jobs = [_Job(event) for event in started]
+        self._uncounted += jobs
+        pending = deque(zip(jobs, self._start(jobs), strict=True))
         try:
-            for index, event in enumerate(started):
-                await asyncio.wait([pending[index]])
-                self._settle(event, pending.pop(index).result(), sink, record)
+            while pending:
+                await asyncio.wait([pending[0][1]])
+                job, task = pending.popleft()
+                task.result()
+                self._report(job, sink, record)
                 await sink.flush()
         finally:
-            for index, task in pending.items():
-                if not task.cancel() and not task.cancelled():
-                    self._settle(started[index], task.result(), sink, record)
-            if pending:
-                for shared in self._remembered.values():
-                    shared.cancel()
+            for job, task in pending:
+                task.cancel()
+                self._report(job, sink, record)
 
-    def _start(self, started: list[ToolCall]) -> list[asyncio.Task[_Outcome]]:
+    def _start(self, jobs: list[_Job]) -> list[asyncio.Task[None]]:
         """A serial tool waits for every earlier call, and every later call waits for it."""
-        tasks: list[asyncio.Task[_Outcome]] = []
-        barrier: list[asyncio.Task[_Outcome]] = []
-        for event in started:
-            runnable = self._toolbox.runnable.get(event.call.name)
+        tasks: list[asyncio.Task[None]] = []
+        barrier: list[asyncio.Task[None]] = []
+        for job in jobs:
+            runnable = self._toolbox.runnable.get(job.event.call.name)
             serial = runnable is not None and runnable.tool.serial
-            tasks.append(asyncio.create_task(self._after(tasks.copy() if serial else barrier, event)))
+            tasks.append(asyncio.create_task(self._work(job, tasks.copy() if serial else barrier)))
             barrier = tasks[-1:] if serial else barrier
         return tasks
 
-    async def _after(self, earlier: list[asyncio.Task[_Outcome]], event: ToolCall) -> _Outcome:
-        if earlier:
-            await asyncio.wait(earlier)
-        with self._timeline.tool(event) as run:
-            work = self._vet(event.call)
-            outcome = work if isinstance(work, _Outcome) else await work()
-            run.result = outcome.status
-        return outcome
+    async def _work(self, job: _Job, after: list[asyncio.Task[None]]) -> None:
+        if after:
+            await asyncio.wait(after)
+        async with self._slots:
+            with self._timeline.tool(job.event) as run:
+                parts, job.status = await self._answer(job)
+                job.parts, run.result = self._bounded(parts), job.status
+            # In call order, and before the next call starts, so that one which waited meets the breaker.
+            while self._uncounted and self._uncounted[0].parts is not None:
+                self._count(self._uncounted.popleft())
 
-    def _vet(self, call: Call) -> _Outcome | Callable[[], Awaitable[_Outcome]]:
-        """The call's outcome if it is not to run, or else the work to do."""
-        toolbox, name = self._toolbox, call.name
-        loads = None
-        if name in toolbox.deferred and name not in self._loaded:
-            self._loaded.add(name)
-            self._strikes.pop(name, None)
-            loads = [name]
-        if self._broken(name):
-            return _said(f"'{name}' has failed too often and is switched off. Do not retry it.", "refused")
+    async def _answer(self, job: _Job) -> tuple[list[Part], str]:
+        toolbox, call = self._toolbox, job.event.call
+        # A deferred tool is known by name from the start, so calling it unfound is never a strike.
+        if unfound := call.name in toolbox.deferred and call.name not in self._loaded:
+            self._loaded.add(call.name)
+            job.loads = [call.name]
+        if self._broken(call.name):
+            return [Text(f"Not run. {_SWITCHED_OFF}")], "refused"
         try:
-            if name == toolbox.search_name:
-                found = toolbox.index.find(checked(call.arguments, _ANY_QUERY)["query"])
-                self._loaded.update(tool.name for tool in found)
-                return _Outcome([Text(search.describe(found))], "ok", [tool.name for tool in found] or None)
-            if (runnable := toolbox.runnable.get(name)) is None:
+            if call.name == toolbox.search_name:
+                found = toolbox.index.find(checked(call.arguments, search.SCHEMA)["query"])
+                job.loads = [tool.name for tool in found] or None
+                self._loaded.update(job.loads or ())
+                return [Text(search.describe(found))], "ok"
+            if (runnable := toolbox.runnable.get(call.name)) is None:
                 hint = f" Use {toolbox.search_name} to find one." if toolbox.search_name else ""
-                return _said(f"Unknown tool: there is none named '{name[:200]}'.{hint}", "unknown")
+                return [Text(f"Unknown tool: there is none named '{call.name[:200]}'.{hint}")], "unknown"
             arguments = checked(call.arguments, runnable.tool.schema)
         except BadArguments as problem:
-            return replace(_said(str(problem), "invalid"), loads=loads)
-
-        async def work() -> _Outcome:
-            output = await self._once(name, runnable, arguments)
-            return _Outcome(output.parts or [Text("(no output)")], output.status, loads)
-
-        return work
+            # The model had to guess, and not every wire can show it the tool after this result.
+            schema = f"\nIts schema: {to_json(toolbox.deferred[call.name].schema)}" if unfound else ""
+            return [Text(f"{problem}{schema}")], "invalid"
+        output = await self._once(call.name, runnable, arguments)
+        empty = all(isinstance(part, Text) and not part.text.strip() for part in output.parts)
+        return [Text("(no output)")] if empty else output.parts, output.status
 
     async def _once(self, name: str, runnable: Runnable, arguments: Json) -> Output:
         if not runnable.tool.idempotent:
@@ -140,34 +140,28 @@ class Dispatcher:
         return output
 
     async def _call(self, runnable: Runnable, arguments: Json) -> Output:
-        async with self._slots:
-            return await runnable.server.call(
-                runnable.tool, arguments, self._context, self._limits.tool_timeout
-            )
+        return await runnable.server.call(runnable.tool, arguments, self._context, self._limits.tool_timeout)
 
     def _broken(self, name: str) -> bool:
         return self._limits.tool_failures is not None and self._strikes[name] >= self._limits.tool_failures
 
-    def _settle(
-        self, event: ToolCall, outcome: _Outcome, sink: Sink, record: Callable[[Result], None]
-    ) -> None:
-        call, parts = event.call, self._bounded(outcome.parts)
-        if outcome.status in _STRIKES:
-            self._strikes[call.name] += 1
-            if self._broken(call.name):
-                parts = [
-                    *parts,
-                    Text("This tool has failed too often and is now switched off. Do not retry it."),
-                ]
+    def _count(self, job: _Job) -> None:
+        name = job.event.call.name
+        if job.status in _STRIKES:
+            self._strikes[name] += 1
         elif (
-            outcome.status == "ok"
-            and self._limits.tool_failures_mode == "consecutive"
-            and not self._broken(call.name)
+            job.status == "ok" and self._limits.tool_failures_mode == "consecutive" and not self._broken(name)
         ):
-            self._strikes.pop(call.name, None)
-        result = Result(call.id, parts, outcome.status != "ok", outcome.loads)
+            self._strikes.pop(name, None)
+        job.final = job.status != "ok" and self._broken(name)
+
+    def _report(self, job: _Job, sink: Sink, record: Callable[[Result], None]) -> None:
+        if job.parts is None:
+            return
+        note = [Text(_SWITCHED_OFF)] if job.final and job.status != "refused" else []
+        result = Result(job.event.call.id, [*job.parts, *note], job.status != "ok", job.loads)
         record(result)
-        sink.add([ToolOutput(result, event.name, event.step, result.error and self._broken(call.name))])
+        sink.add([ToolOutput(result, job.event.name, job.event.step, job.final)])
 
     def _bounded(self, parts: list[Part]) -> list[Part]:
         limit = self._limits.max_tool_output

@@ -60,26 +60,39 @@ class Hook:
         except ToolLoadError as error:
             raise ConfigError(at, error.message) from None
         self._threads = Threads(8)
+        self._running: set[asyncio.Task[Advice | None]] = set()
 
     async def advise(self, info: StepInfo, limits: TurnConfig, warnings: Warnings) -> Advice:
         """A function that fails, is slow, or returns nonsense changes nothing."""
-        timeout, ceiling = limits.before_step_timeout, limits.max_steps_ceiling
+        # A task of its own, so that one which swallows or raises a cancellation can't affect the turn.
+        task = asyncio.create_task(self._ask(info))
+        self._running.add(task)
+        task.add_done_callback(self._running.discard)
         try:
-            async with asyncio.timeout(timeout):
-                if inspect.iscoroutinefunction(self._function):
-                    returned = await self._function(info)
-                else:
-                    returned = await self._threads.run(partial(self._function, info), lambda: None)
-            advice = Advice(**(returned or {}))
-            nudge = str.encode(advice.nudge or "", errors="replace").decode()
-        except (Exception, SystemExit):
-            log.exception("before_step failed")
-            warnings.note("turn: before_step failed; it changed nothing")
+            await asyncio.wait([task], timeout=limits.before_step_timeout)
+        finally:
+            late = task.cancel()
+        if late or task.cancelled() or (advice := task.result()) is None:
+            warnings.note(f"turn: before_step {'timed out' if late else 'failed'}; it changed nothing")
             return Advice()
-        cap = advice.max_steps
+        cap, ceiling = advice.max_steps, limits.max_steps_ceiling
         if cap is not None and not (type(cap) is int and info.max_steps and info.max_steps < cap <= ceiling):
-            warnings.note(
-                f"turn: before_step can only raise max_steps, to at most {ceiling}; it was not changed"
-            )
-            cap = None
-        return Advice(cap, nudge)
+            # The nudge goes too, since it may promise steps that the model won't get.
+            why = f"can only raise max_steps, to at most {ceiling}"
+            warnings.note(f"turn: before_step {why}; it changed nothing")
+            return Advice()
+        return advice
+
+    async def _ask(self, info: StepInfo) -> Advice | None:
+        try:
+            if inspect.iscoroutinefunction(self._function):
+                returned = self._function(info)
+            else:
+                returned = await self._threads.run(partial(self._function, info), lambda: None)
+            advice = Advice(**((await returned if inspect.isawaitable(returned) else returned) or {}))
+            return Advice(advice.max_steps, str.encode(advice.nudge or "", errors="replace").decode())
+        except (asyncio.CancelledError, GeneratorExit):
+            raise
+        except BaseException:  # SystemExit too, which would stop the gateway
+            log.exception("before_step failed")
+            return None

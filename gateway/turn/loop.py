@@ -20,8 +20,9 @@ from translators.events import Outcome, Stop
 from translators.items import Anchor, Call, Request
 from translators.step import Step
 
-LAST_STEP = "This is your last step, and no tool can be called in it. Answer now, with what you have."
-MALFORMED = "Your last tool call was malformed and did not run. Try again, with valid JSON for a listed tool."
+# It must not forbid every call, since an output format may need the answer to be given as one.
+LAST_STEP = "This is your last step, and no more tools will run. Give your final answer, with what you have."
+MALFORMED = "Your last reply was malformed, and no call in it ran. Try again, with valid JSON."
 _PROSE = (ev.TextDelta, ev.Citation, ev.Logprobs, ev.Phase)
 
 
@@ -35,9 +36,7 @@ class Loop:
         self.transcript = Transcript(ask.request.items, plan.token)
         self.steps = 0
         self.answered = False
-        self.caller = Caller(
-            services.upstream, plan.routes, plan.limits, ask.provider_stream, ask.warnings, plan.kept_here
-        )
+        self.caller = Caller(services.upstream, plan.terms, ask.warnings)
         self._plan = plan
         self._services = services
         self._recall = recall
@@ -50,6 +49,8 @@ class Loop:
         self._window = Window(plan, self.transcript)
         self._cap = plan.limits.max_steps or inf
         self._corrected = False
+        # A forced choice holds until it has been met. If it held longer, the model could never answer.
+        self._released = bool(ask.approvals)
 
     async def run(self) -> Outcome:
         self.transcript.history = await self._recall.restore(self.transcript.history)
@@ -64,12 +65,15 @@ class Loop:
         self._declare_tools()
         if self._plan.ask.approvals:
             await self._calls.answer_approvals()
+        self.transcript.apply_reclaims()
         while True:
             last = self._toolbox.runs_tools and self.steps + 1 >= self._cap
             try:
                 step = await self._step(last)
             except _ContextFull:
                 return Outcome.CONTEXT_FULL
+            if step is None and last:
+                return Outcome.STEP_CAP
             if step is not None and (outcome := await self._act(step, last)):
                 return outcome
             if self.caller.usage.output >= (self._base.max_tokens or inf):
@@ -92,9 +96,9 @@ class Loop:
         base, items = self._base, self.transcript.items
         if items is base.items:
             return base
-        # A forced choice is released after the first step, or the model could never answer.
-        released = self.steps > 1 or bool(self._plan.ask.approvals)
-        choice = "none" if last or base.tool_choice == "none" else "auto" if released else base.tool_choice
+        choice = "none" if last else base.tool_choice
+        if choice == "required" and self._released:
+            choice = "auto"
         return replace(
             base,
             items=items,
@@ -104,7 +108,7 @@ class Loop:
         )
 
     async def _step(self, last: bool) -> Step | None:
-        """One model call. None if it was malformed and the model has been told."""
+        """One model call. None if it was malformed, and that does not fail the turn."""
         if self.steps or self._toolbox.runs_tools or self._plan.ask.truncate or self._plan.ask.exact:
             fits = self._window.make_room(self._request(last), self.caller.routes[0].target.profile)
             if self.steps and not fits:  # a first step that is too long is for the provider to refuse
@@ -122,26 +126,34 @@ class Loop:
                 step = await self.caller.call(request, self.steps, self._sink if live else None)
                 break
             except ProviderFailure as failure:
-                if failure.reason == "malformed_call" and not self._corrected and self.steps < self._cap:
-                    self._correct()
+                if failure.reason == "malformed_call" and self._excuse(last):
                     return None
                 if failure.reason != "context" or self.steps == 1 or self.caller.sent:
                     raise
                 if reclaimed or not (reclaimed := self._window.after_overflow(request)):
                     raise _ContextFull from None
-        if self._toolbox.runs_tools and step.usage and step.calls:
-            self._window.gauge.observe(request, step.usage.input)
+        if self._toolbox.runs_tools and step.usage and (step.calls or step.stop is Stop.PAUSE):
+            self._window.observe(request, step.usage.input)
         return step
 
-    def _correct(self) -> None:
+    def _excuse(self, last: bool) -> bool:
+        """Deal with a malformed step. False if it must fail the turn."""
+        if last:  # Some providers call any call malformed where none is allowed, and it would not have run.
+            self._warnings.note("turn: the model's last step was malformed")
+            return True
+        # A second answer can't follow the piece of a formatted one that the client has.
+        spoilt = self._base.format and self.caller.sent and self.caller.step and self.caller.step.length
+        if self._corrected or spoilt or self.steps >= self._cap:
+            return False
         self._corrected = True
         self._keep_partial()
         self._warnings.note("turn: the model's tool call was malformed; it was asked to try again")
         self.transcript.tell(MALFORMED)
+        return True
 
     async def _act(self, step: Step, last: bool) -> Outcome | None:
         """Deal with a finished step. An outcome ends the turn."""
-        made = step.calls
+        made, self._released = step.calls, True
         finished = step.stop in (Stop.END, Stop.PAUSE)
         calls = made if finished and not last and self._base.tool_choice != "none" else []
         if made and not calls:
@@ -150,7 +162,8 @@ class Loop:
             step.items = [item for item in step.items if not isinstance(item, Call)]
         if calls:
             self._calls.claim(calls, step.items)
-        self._record(step, final=not calls, whole=finished and calls == made)
+        final = last or not (calls or step.stop is Stop.PAUSE)
+        self._record(step, final, whole=finished and calls == made)
 
         if not finished:
             if step.stop is Stop.CONTEXT and self.steps > 1:

@@ -1,68 +1,82 @@
 """Keep a long turn inside the model's window."""
 
-from dataclasses import replace
-
-from translators.items import Reclaim, Request
-from translators.rounds import find_rounds, reclaimed, request_size, shorten, size
+from translators.items import Message, Reclaim, Request
+from translators.rounds import Round, find_rounds, request_size, shorten, size
 
 TRIGGER = 0.85
 GOAL = 0.60
 _SPARED = 2  # the latest rounds
 _USUAL_RATE = 0.25  # tokens to a character
-_ENOUGH_TO_JUDGE = 8000  # characters; in less, the provider's fixed overhead swamps the rate
+_ENOUGH_TO_JUDGE = 8000  # characters; in less, the provider's framing swamps the rate
 
 
 class Gauge:
-    """Estimates a prompt's tokens from its size, and from what the provider counted for the last one."""
+    """Estimates a prompt's tokens: what the provider counted for the last one, plus what has changed.
+
+    The rate comes from how the count grows. A whole prompt says little about it, since a PDF or a hosted
+    search can cost any number of tokens for its size.
+    """
 
     def __init__(self) -> None:
         self._size = 0
         self._tokens = 0
+        self._mark: tuple[int, int] | None = None  # the size and count from which growth is measured
+        self._rate: float | None = None
 
-    def observe(self, request: Request, tokens: int) -> None:
-        self._size, self._tokens = request_size(request), tokens
+    def observe(self, characters: int, tokens: int) -> None:
+        if self._mark is None or characters < self._size:
+            self._mark = (characters, tokens)
+        elif (grown := characters - self._mark[0]) >= _ENOUGH_TO_JUDGE:
+            self._rate = min(max((tokens - self._mark[1]) / grown, 0.1), 1.5)
+            self._mark = (characters, tokens)
+        self._size, self._tokens = characters, tokens
 
     def estimate(self, characters: int) -> float:
-        if not self._tokens:
-            return characters * _USUAL_RATE
-        rate = self._tokens / max(self._size, 1)
-        if characters <= self._size:
-            return characters * rate
-        rate = min(max(rate, 0.1), 1.0) if self._size >= _ENOUGH_TO_JUDGE else _USUAL_RATE
-        return self._tokens + (characters - self._size) * rate
+        if self._rate is None and characters < self._size:
+            return self._tokens * characters / self._size
+        return self._tokens + (characters - self._size) * (self._rate or _USUAL_RATE)
 
 
-def plan_reclaim(
-    request: Request, gauge: Gauge, goal: float, window: float, clients_too: bool
-) -> Reclaim | None:
-    """Shorten old results, then drop the oldest rounds, until the prompt is within `goal` tokens."""
-    items = reclaimed(request.items)
-    characters = request_size(replace(request, items=items))
+def plan_reclaim(request: Request, gauge: Gauge, window: float, clients_too: bool) -> Reclaim | None:
+    """Shorten old results, then drop the oldest rounds. Earlier reclaims must have been applied."""
+    items, characters = request.items, request_size(request)
     rounds = find_rounds(items)
-    ours = [each for each in rounds if clients_too or all(call.server for call in each.calls)]
-    latest = rounds[-_SPARED:]
     plan = Reclaim([], [])
-    saved: dict[int, int] = {}
+    saved: dict[int, int] = {}  # by the result's id()
 
-    def cut(candidates: list[int], limit: float, drop: bool) -> None:
+    def apart_from(spared: list[Round]) -> list[Round]:
+        # By id, as a reclaim names them, since a client's history may use one id more than once.
+        ids = {call.id for each in spared for call in each.calls}
+        return [
+            each
+            for each in rounds
+            if all((clients_too or call.server) and call.id not in ids for call in each.calls)
+        ]
+
+    def shorten_until(share: float, candidates: list[Round]) -> None:
         nonlocal characters
-        for index in candidates:
-            each = ours[index]
-            if gauge.estimate(characters) <= limit:
+        for result in (result for each in candidates for result in each.results):
+            if (short := shorten(result)) is result or id(result) in saved:
+                continue
+            if gauge.estimate(characters) <= window * share:
                 return
-            if drop and not any(result.loads for result in each.results):  # found tools must stay found
-                characters -= sum(size(items[member]) for member in each.members) - saved.get(index, 0)
-                plan.dropped += [call.id for call in each.calls]
-            for result in () if drop else each.results:
-                if (gain := size(result) - size(shorten(result))) > 0:
-                    characters -= gain
-                    saved[index] = saved.get(index, 0) + gain
-                    plan.shortened.append(result.call_id)
+            if (gain := size(result) - size(short)) > 0:
+                characters -= gain
+                saved[id(result)] = gain
+                plan.shortened.append(result.call_id)
 
-    spared = [index for index, each in enumerate(ours) if any(each is late for late in latest)]
-    old = list(range(len(ours) - len(spared)))
-    cut(old, goal, drop=False)
-    cut(old, goal, drop=True)
-    # Rather than not fit at all, spare only the very last round.
-    cut([index for index in spared if ours[index] is not rounds[-1]], window * TRIGGER, drop=False)
+    old = apart_from(rounds[-_SPARED:])
+    shorten_until(GOAL, old)
+    for each in old:
+        if gauge.estimate(characters) <= window * GOAL:
+            break
+        if not any(result.loads for result in each.results):  # found tools must stay found
+            characters -= sum(size(items[member]) for member in each.members)
+            characters += sum(saved.get(id(result), 0) for result in each.results)
+            plan.dropped += [call.id for call in each.calls]
+    # Rather than not fit at all, spare only the very last round, and not even that once the user has spoken
+    # again: one huge result would otherwise end its conversation for good.
+    since = items[rounds[-1].members[-1] :] if rounds else []
+    moved_on = any(isinstance(item, Message) and item.role == "user" for item in since)
+    shorten_until(TRIGGER, apart_from([] if moved_on else rounds[-1:])[len(old) :])
     return plan if plan.shortened or plan.dropped else None

@@ -4,11 +4,13 @@ import math
 import re
 from collections import defaultdict
 
-from translators.items import Tool
+from translators.items import Json, Tool
+from translators.toolset import wire_name
 
 NAME = "search_tools"
 SERVER = "turngate"
 MAX_FOUND = 8
+SCHEMA: Json = {"type": "object", "properties": {"query": {"type": "string"}}, "required": ["query"]}
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+|[^\W\x00-\x7f]+")
 
 
@@ -18,8 +20,7 @@ def search_tool(name: str, deferred: list[Tool]) -> Tool:
         f"More tools exist than are listed{f' (from: {groups})' if groups else ''}. Search them by keywords "
         "or by exact name. You can call the matches from your next step on."
     )
-    schema = {"type": "object", "properties": {"query": {"type": "string"}}, "required": ["query"]}
-    return Tool(name, about, schema, server=SERVER)
+    return Tool(name, about, SCHEMA, server=SERVER)
 
 
 def _words(text: str) -> set[str]:
@@ -52,5 +53,5 @@ class Index:
 
 
 def describe(found: list[Tool]) -> str:
-    lines = [f"- {tool.name}: {tool.description[:200]}" for tool in found]
+    lines = [f"- {wire_name(tool.name)}: {tool.description[:200]}" for tool in found]
     return "\n".join(["You can now call:", *lines]) if found else "No tool matches. Try other words."

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from translators.items import Call, Item, Message, Native, Result, Text
 from translators.recall import our_call_id
+from translators.rounds import apply_reclaims
 
 
 @dataclass(slots=True)
@@ -16,10 +17,21 @@ class Transcript:
     upstream_ids: list[str] = field(default_factory=list)  # what providers were asked to keep
     _minted: int = 0
     _carried: int = 0
+    _cut: list[Item] | None = None  # the history and `said[:_cut_at]`, with their reclaims applied
+    _cut_at: int = 0
 
     @property
     def items(self) -> list[Item]:
+        """What the next step is sent."""
+        if self._cut is not None:
+            return self._cut + self.said[self._cut_at :]
         return self.history + self.said if self.said else self.history
+
+    def apply_reclaims(self) -> None:
+        """Once, so that a step costs what its prompt does, however much has been cut from it."""
+        items = self.items
+        if (cut := apply_reclaims(items)) is not items:
+            self._cut, self._cut_at = cut, len(self.said)
 
     def tell(self, note: str) -> None:
         if note:
