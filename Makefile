@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install run test test-live lint format bench lock
+.PHONY: install run test test-live test-clients test-packaging lint format docs bench soak lock
 
 install: .venv/installed
 
@@ -20,6 +20,16 @@ test: install
 test-live: install
 	$(BIN)/pytest -m live -v -s tests/live $(ARGS)
 
+test-clients: install
+	$(BIN)/pytest -q -m clients tests/clients $(ARGS)
+
+test-packaging: install
+	$(BIN)/pytest -q -m packaging tests/packaging $(ARGS)
+
+docs: install
+	$(BIN)/python -m scripts.reference
+	$(BIN)/python -m scripts.provider_table
+
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -32,6 +42,9 @@ format: install
 
 bench: install
 	$(BIN)/python -m bench $(ARGS)
+
+soak: install
+	$(BIN)/python -m bench.soak $(ARGS)
 
 # Needs uv. The runtime lock is the development lock, narrowed.
 UV ?= uv

@@ -5,10 +5,15 @@ from pathlib import Path
 import pytest
 
 from gateway.simulator import Simulator
-from tests.harness import in_thread, providers
+from tests.harness import in_thread, providers, stopping
 
 for _name in [name for name in os.environ if name.lower().endswith("_proxy")]:
     del os.environ[_name]
+
+
+def pytest_sessionfinish():
+    for thread in stopping:
+        thread.join(5)
 
 
 @pytest.fixture(scope="session")

@@ -31,6 +31,7 @@ MODELS = {
     "bedrock": "global.anthropic.claude-opus-5-6",
 }
 WIRES = tuple(MODELS)
+stopping = []
 
 
 def target(wire):
@@ -123,7 +124,8 @@ def in_thread(config, folder, env=None):
             with _http(origin) as http:
                 yield Gateway(origin, http)
         finally:
-            server.should_exit = True  # and it winds down while the next test runs
+            server.should_exit = True
+            stopping.append(thread)  # it winds down while the next test runs
 
 
 @contextmanager

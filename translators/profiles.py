@@ -12,16 +12,16 @@ from typing import Any, Literal
 from translators.items import Json
 
 Names = tuple[str, ...]
-WireName = Literal["", "anthropic", "gemini", "bedrock", "openai-chat", "openai-responses"]
+WireName = Literal["anthropic", "gemini", "bedrock", "openai-chat", "openai-responses"]
 
 
 @dataclass(frozen=True, slots=True)
 class Profile:
     like: str = ""
     """The model whose rules to use, for a name that does not say: an Azure deployment, a Bedrock ARN."""
-    wire: WireName = ""
+    wire: Literal["", WireName] = ""
     """The wire to use, where the provider has several and its config names none."""
-    chat_wire: WireName = ""
+    chat_wire: Literal["", WireName] = ""
     """The wire to use instead for Chat Completions clients."""
     api_version: str = ""
     """Anthropic's `anthropic-version`, or the version in Gemini's path."""

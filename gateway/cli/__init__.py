@@ -36,6 +36,14 @@ def parser() -> argparse.ArgumentParser:
     serve.add_argument("--workers", type=int, default=1, metavar="N", help="processes; default: 1")
     serve.add_argument("--no-auth", action="store_true", help="listen beyond loopback without keys")
 
+    command("check", "Validate the config, and try each provider, tool server and the store.")
+    about = "Write a config from a LiteLLM proxy's, and list what could not be carried."
+    importer = commands.add_parser("import-litellm", help=about, description=about)
+    importer.add_argument("source", help="LiteLLM's config.yaml")
+    importer.add_argument(
+        "-o", "--output", default="turngate.yaml", help="default: turngate.yaml; - prints it"
+    )
+
     translate = command("translate", "Print the native request and the warnings, without sending it.")
     translate.add_argument(
         "request", help="a Chat Completions or Responses request as JSON; - reads standard input"

@@ -17,6 +17,8 @@ from pydantic import (
     model_validator,
 )
 
+from translators.profiles import WireName
+
 
 def hash_secret(secret: bytes) -> str:
     """Looking a key up by this takes no time that depends on how much of it is right."""
@@ -73,16 +75,16 @@ Address = Annotated[str, AfterValidator(_address)]
 Secret = Annotated[SecretStr, BeforeValidator(_header_value)]
 Headers = dict[Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")], Secret]
 File = Annotated[Path, AfterValidator(_beside_config)]
-Names = Annotated[list[str], BeforeValidator(_as_list)]
+Names = Annotated[list[str], BeforeValidator(_as_list, json_schema_input_type=str | list[str])]
 Some = Annotated[
-    Annotated[bool | list[str], Field(union_mode="left_to_right")], BeforeValidator(_all_or_some)
+    Annotated[bool | list[str], Field(union_mode="left_to_right")],
+    BeforeValidator(_all_or_some, json_schema_input_type=bool | str | list[str]),
 ]
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Days = Annotated[float, Field(gt=0, allow_inf_nan=False)] | None
 Count = Annotated[int, Field(gt=0)]
 Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Group = Annotated[dict[str, Annotated[float, Field(gt=0, allow_inf_nan=False)]], Field(min_length=1)]
-WireName = Literal["anthropic", "gemini", "bedrock", "openai-chat", "openai-responses"]
 
 
 class Section(BaseModel):
@@ -211,7 +213,11 @@ class RetryConfig(Section):
 
 
 class AliasConfig(Section):
-    targets: Annotated[list[Group], BeforeValidator(_as_groups), Field(min_length=1)]
+    targets: Annotated[
+        list[Group],
+        BeforeValidator(_as_groups, json_schema_input_type=str | Group | list[str | Group]),
+        Field(min_length=1),
+    ]
     """`provider/model` names, in order of preference. An entry `{a/x: 3, b/y: 1}` is a weighted group."""
     tools: Names = Field(default_factory=list)
     """Tool servers that every request to this alias gets."""

@@ -28,6 +28,7 @@ def shared(simulator, tmp_path_factory):
         models["strict"] = {"targets": [target("gemini"), target("openai-responses")]}
         models["down"] = {"targets": ["down/m", "openai-chat/spare"]}
         config = {"providers": providers(simulator.origin) | {"down": down}, "models": models}
+        config["cooldown"] = {"failures": None}  # each test meets targets that are taken to be healthy
         with rig(simulator, tmp_path_factory.mktemp("retrying"), **config) as gateway:
             yield gateway
 

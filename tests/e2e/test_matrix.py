@@ -181,7 +181,7 @@ def test_malformed_arguments_run_nothing_and_the_model_is_told(client, sim, surf
     assert (answer.ending, answer.text, answer.calls) == (SUCCESS[surface], "Sorry.", [])
     told = sim.seen()[-1]
     if wire == "gemini" or (wire, mode) == ("bedrock", "json"):  # they say only that it was malformed
-        assert answer.ran == [] and b"malformed and did not run" in told.raw
+        assert answer.ran == [] and b"was malformed" in told.raw
     else:
         ((name, arguments, output, failed),) = answer.ran
         assert (name, arguments, failed) == ("add", broken.strip(), True)

@@ -1,0 +1,150 @@
+import argparse
+import asyncio
+import statistics
+import sys
+from collections import Counter
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import aiohttp
+import orjson
+import yaml
+from prometheus_client.parser import text_string_to_metric_families
+
+from bench.processes import ROOT, Server, running
+from bench.soak.clients import KEY, SEND_TIMEOUT, WIRES, Clients
+from bench.soak.provider import Model
+from gateway.simulator import Simulator
+
+Check = tuple[str, object, object]  # what, as found, as it should be
+_JUDGE_MEMORY_FROM = 120  # seconds; a shorter run is all warming up
+_GROWTH_ALLOWED = 5  # MB
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="make soak ARGS=")
+    parser.add_argument("--seconds", type=float, default=600)
+    parser.add_argument("--clients", type=int, default=32)
+    parser.add_argument("--seed", type=int, default=1)
+    args = parser.parse_args()
+    simulator, model = Simulator(record=False, stores=False), Model(args.seed)
+    simulator.respond("soak", model)
+    with TemporaryDirectory() as name, simulator.running() as origin:
+        folder = Path(name)
+        (folder / "turngate.yaml").write_text(yaml.safe_dump(_config(origin, args.clients * 2)))
+        command = [sys.executable, "-m", "gateway", "serve", "--port"]
+        with running(
+            "Turngate", lambda port: [*command, port], folder, {"PYTHONPATH": str(ROOT)}, "/readyz"
+        ) as server:
+            checks = asyncio.run(_soak(server, model, args))
+        runs = Counter((folder / "runs.txt").read_text().split())
+        log = next(folder.glob("*.log")).read_text()
+    print(f"{model.requests} provider requests, {model.faults} with a fault; {runs.total()} tool runs")
+    checks.append(("tools that ran twice", [order for order, count in runs.items() if count > 1], []))
+    checks.append(("tracebacks in the log", log.count("Traceback"), 0))
+    for what, found, wanted in checks:
+        print(f"ok    {what}: {found}" if found == wanted else f"FAIL  {what}: {found}, not {wanted}")
+    if "Traceback" in log:
+        print(log[log.index("Traceback") :][:3000])
+    sys.exit(any(found != wanted for _, found, wanted in checks))
+
+
+def _config(origin: str, slots: int) -> dict[str, object]:
+    aliases = {f"{kind}-{wire}": wire for kind in ("stays", "rude") for wire in WIRES} | {"aside": WIRES[0]}
+    limits = {"idle_timeout": 1, "request_timeout": 5, "heartbeat": 0.3, "send_timeout": SEND_TIMEOUT}
+    return {
+        "providers": {wire: {"wire": wire, "base_url": origin, "api_key": "unused"} for wire in WIRES},
+        "models": {name: {"targets": [f"{wire}/soak"], "tools": ["shop"]} for name, wire in aliases.items()},
+        "tools": {"shop": {"python": str(Path(__file__).with_name("tools.py"))}},
+        "turn": limits,
+        "retry": {"backoff": 0.01},
+        "keys": {"soak": {"secret": KEY, "concurrent_turns": slots}},
+    }
+
+
+async def _soak(server: Server, model: Model, args: argparse.Namespace) -> list[Check]:
+    connector, headers = aiohttp.TCPConnector(limit=0, force_close=True), {"authorization": f"Bearer {KEY}"}
+    async with aiohttp.ClientSession(
+        connector=connector, headers=headers, timeout=aiohttp.ClientTimeout(120)
+    ) as session:
+        clients = Clients(server.origin, session, model)
+        before = await _at_rest(clients, server)
+        until = asyncio.get_running_loop().time() + args.seconds
+        work = asyncio.gather(
+            *(clients.work(str(i), args.seed * 1000 + i, until) for i in range(args.clients))
+        )
+        memory = []
+        while not work.done():
+            await asyncio.wait([work], timeout=args.seconds / 100)
+            memory.append(server.memory() / 2**20)
+        await work
+        for _ in range(50):  # the last rude clients' turns are still ending
+            if (after := await _at_rest(clients, server)) == before:
+                break
+            await asyncio.sleep(0.2)
+        held = await asyncio.gather(*(clients.ask("hold 1") for _ in range(args.clients * 2)))
+        async with session.get(server.origin + "/metrics") as response:
+            metrics = await response.text()
+
+    tally = clients.tally
+    early, late = (
+        statistics.median(memory[len(memory) * fifth // 5 :][: len(memory) // 5]) for fifth in (1, 4)
+    )
+    print(f"{tally.outcomes.total()} clients stayed; {dict(tally.rude)}")
+    print(f"memory: {early:.1f} MB in the second fifth, {late:.1f} MB in the last")
+    flat = [(f"memory grew by under {_GROWTH_ALLOWED} MB", late - early < _GROWTH_ALLOWED, True)]
+    return [
+        ("replies without exactly one ending", tally.wrong[:3], []),
+        (
+            "outcomes in metrics",
+            _sums(metrics, "turngate_turns_total", "stays", "outcome"),
+            dict(tally.outcomes),
+        ),
+        ("tokens in metrics", _sums(metrics, "turngate_tokens_total", "stays", "kind"), dict(tally.tokens)),
+        (
+            "rude clients' turns in metrics",
+            sum(_sums(metrics, "turngate_turns_total", "rude", "outcome").values()),
+            tally.rude.total(),
+        ),
+        ("turns in flight", _sums(metrics, "turngate_turns_in_flight", "", ""), {"": 0}),
+        ("the key's slots that are free", sum(status == 200 for status, _ in held), len(held)),
+        ("left over", after, before),
+        *(flat if args.seconds >= _JUDGE_MEMORY_FROM else ()),
+    ]
+
+
+async def _at_rest(clients: Clients, server: Server) -> dict[str, int]:
+    """The fewest in a few looks, since a chore may be under way during one."""
+    looks = [
+        orjson.loads((await clients.ask("census 1"))[1]["choices"][0]["message"]["content"]) for _ in range(3)
+    ]
+    await asyncio.sleep(0.3)
+    return {name: min(look[name] for look in looks) for name in looks[0]} | {
+        "sockets": _stray_sockets(server)
+    }
+
+
+def _stray_sockets(server: Server) -> int:
+    """Connections from clients, and any other that is not idle and open in the upstream pool."""
+    held = set()
+    for descriptor in Path(f"/proc/{server.pid}/fd").iterdir():
+        with suppress(OSError):
+            held.add(str(descriptor.readlink()))
+    port = f":{int(server.origin.rpartition(':')[2]):04X}"
+    rows = [line.split() for line in Path(f"/proc/{server.pid}/net/tcp").read_text().splitlines()[1:]]
+    ours = [row for row in rows if f"socket:[{row[9]}]" in held and row[3] != "0A"]  # not the listener
+    return sum(row[1].endswith(port) or row[3] != "01" or row[4] != "00000000:00000000" for row in ours)
+
+
+def _sums(metrics: str, name: str, model: str, by: str) -> dict[str, int]:
+    sums: Counter[str] = Counter()
+    for family in text_string_to_metric_families(metrics):
+        for sample in family.samples:
+            if sample.name == name and sample.labels.get("model", "").startswith(model):
+                sums[sample.labels.get(by, "")] += int(sample.value)
+    return dict(sums)
+
+
+if __name__ == "__main__":
+    main()

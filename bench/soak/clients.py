@@ -1,0 +1,117 @@
+"""The soak's clients: most stay to the end, some leave, and a few stop reading."""
+
+import asyncio
+import random
+import socket
+from collections import Counter
+from dataclasses import dataclass, field
+from urllib.parse import urlsplit
+
+import aiohttp
+import orjson
+
+from bench.loads import Json
+from bench.soak.provider import FLOOD, Model
+
+KEY = "soak-key"
+WIRES = ("anthropic", "gemini", "bedrock", "openai-chat", "openai-responses")
+SEND_TIMEOUT = 1.0
+_LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
+
+
+@dataclass
+class Tally:
+    """What clients saw. Those that stay use aliases of their own, so that their metrics can be told apart."""
+
+    outcomes: Counter[str] = field(default_factory=Counter)
+    tokens: Counter[str] = field(default_factory=Counter)
+    rude: Counter[str] = field(default_factory=Counter)
+    wrong: list[str] = field(default_factory=list)
+
+
+class Clients:
+    def __init__(self, origin: str, session: aiohttp.ClientSession, model: Model) -> None:
+        self.tally = Tally()
+        self._origin = origin
+        self._session = session
+        self._model = model
+
+    async def work(self, name: str, seed: int, until: float) -> None:
+        lots, number = random.Random(seed), 0
+        while asyncio.get_running_loop().time() < until:
+            number += 1
+            order, kind = f"{name}-{number}", lots.random()
+            surface, wire = lots.choice(("chat", "responses")), lots.choice(WIRES)
+            text, stream = f"{order} {lots.choice((0, 0, 1, 2, 3))}", lots.random() < 0.7
+            if kind < 0.002 or order == "0-2":
+                await self._be_rude(
+                    order, *_request(surface, "rude-anthropic", f"{order} {FLOOD}", True), None
+                )
+            elif kind < 0.15:
+                await self._be_rude(
+                    order, *_request(surface, f"rude-{wire}", text, stream), lots.random() * 0.1
+                )
+            else:
+                await self._stay(order, *_request(surface, f"stays-{wire}", text, stream))
+            self._model.reached.discard(order)
+
+    async def ask(self, text: str) -> tuple[int, Json]:
+        path, body = _request("chat", "aside", text, False)
+        async with self._session.post(self._origin + path, json=body) as response:
+            return response.status, await response.json()
+
+    async def _stay(self, order: str, path: str, body: Json) -> None:
+        async with self._session.post(self._origin + path, json=body) as response:
+            raw = await response.read()
+        try:
+            last = (
+                _ending(raw, "chat" in path)
+                if response.content_type == "text/event-stream"
+                else orjson.loads(raw)
+            )
+            outcome, usage = last["turn"]["outcome"], last["usage"]
+        except (ValueError, LookupError) as problem:
+            self.tally.wrong.append(f"{order}: {problem!r} in {raw[-300:]!r}")
+            return
+        self.tally.outcomes[outcome] += 1
+        self.tally.tokens["input"] += usage.get("prompt_tokens", usage.get("input_tokens"))
+        self.tally.tokens["output"] += usage.get("completion_tokens", usage.get("output_tokens"))
+
+    async def _be_rude(self, order: str, path: str, body: Json, leave_after: float | None) -> None:
+        """Send a request and read nothing: leave soon, or wait until the gateway gives up."""
+        loop, address, data = asyncio.get_running_loop(), urlsplit(self._origin), orjson.dumps(body)
+        head = f"POST {path} HTTP/1.1\r\nhost: localhost\r\nauthorization: Bearer {KEY}"
+        head += f"\r\ncontent-length: {len(data)}"
+        with socket.socket() as connection:
+            connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+            connection.setblocking(False)
+            await loop.sock_connect(connection, (address.hostname, address.port))
+            await loop.sock_sendall(connection, head.encode() + b"\r\n\r\n" + data)
+            async with asyncio.timeout(30):
+                while order not in self._model.reached:  # noqa: ASYNC110  # the model is on another thread
+                    await asyncio.sleep(0.005)
+            await asyncio.sleep(SEND_TIMEOUT * 2.5 if leave_after is None else leave_after)
+        self.tally.rude["stopped reading" if leave_after is None else "left"] += 1
+
+
+def _request(surface: str, model: str, text: str, stream: bool) -> tuple[str, Json]:
+    body = {"model": model, "stream": stream, "safety_identifier": text.partition("-")[0]}
+    if surface == "responses":
+        return "/v1/responses", body | {"input": text}
+    chat = {"messages": [{"role": "user", "content": text}], "stream_options": {"include_usage": True}}
+    return "/v1/chat/completions", body | chat
+
+
+def _ending(raw: bytes, chat: bool) -> Json:
+    """The object that ends a stream. Raises unless there is exactly one, and it comes last."""
+    data = [line[6:] for line in raw.split(b"\n") if line.startswith(b"data: ")]
+    if chat and data.pop() != b"[DONE]":
+        raise ValueError("no [DONE]")
+    frames: list[Json] = [orjson.loads(each) for each in data]
+    if chat:
+        ends = [f for f in frames if "error" in f or any(choice["finish_reason"] for choice in f["choices"])]
+    else:
+        ends = [frame for frame in frames if frame["type"] in _LAST_EVENTS]
+    if len(ends) != 1:
+        raise ValueError(f"{len(ends)} endings")
+    return frames[-1] if chat else dict(frames[-1]["response"])

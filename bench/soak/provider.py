@@ -1,0 +1,52 @@
+"""The soak's model. A request's text is its script: an order's name and how many tool rounds it takes."""
+
+import asyncio
+import random
+from typing import Any
+
+from gateway.simulator import Call, Refuse, Reply, Seen, Text, Thinking
+
+FAULT_RATE = 0.2
+FLOOD = "flood"  # an answer too large for the sockets' buffers
+_FAULTS: list[dict[str, Any]] = [
+    {"cut_after": 0, "abort": True},
+    {"cut_after": "content"},
+    {"cut_after": "ending", "abort": True},
+    {"error_after": 0},
+    {"error_after": "content"},
+    {"garbage_at": "ending"},
+    {"stall": 30},
+    {"stall": 30, "stall_after": "content"},
+]
+
+
+class Model:
+    def __init__(self, seed: int) -> None:
+        self.requests = 0
+        self.faults = 0
+        self.reached: set[str] = set()  # orders that a turn has begun for; their clients take them out
+        self._random = random.Random(seed)
+
+    async def __call__(self, seen: Seen) -> Reply | Refuse:
+        order, rounds = seen.user_texts[0].split()
+        if order == "census":
+            return Reply(seen.results[0]) if seen.results else Reply(Call("census", {}))
+        if order == "hold":
+            await asyncio.sleep(float(rounds))
+            return Reply("Held.")
+        if not seen.results:
+            self.reached.add(order)
+        if rounds == FLOOD:
+            return Reply(Text("x" * 8_000_000), chunk=50_000)
+        self.requests += 1
+        faults: dict[str, Any] = {"delay": 0.002}
+        if self._random.random() < FAULT_RATE:
+            self.faults += 1
+            if self._random.random() < 0.4:
+                return Refuse(self._random.choice((429, 500, 503)))
+            faults = self._random.choice(_FAULTS)
+        done = len(seen.results) // 2
+        if done >= int(rounds):
+            return Reply(Text(f"Finished {order}."), **faults)
+        calls = [Call(name, {"order": f"{order}/{done}/{name}"}) for name in ("charge", "ship")]
+        return Reply(Thinking("Next."), Text("Working. "), *calls, **faults)

@@ -1,0 +1,127 @@
+"""Try everything that the config names, the way that serving would, and say what to fix."""
+
+import asyncio
+import logging
+import sys
+from argparse import Namespace
+from collections.abc import Awaitable
+from pathlib import Path
+
+from gateway.cli.table import print_table
+from gateway.config.load import Setup, load
+from gateway.config.mistakes import suggest
+from gateway.providers.attempt import Attempt, run_attempt
+from gateway.providers.catalog import Route
+from gateway.store import keys
+from gateway.tools.base import ToolContext
+from gateway.turn.services import Services
+from translators.errors import Failure, ProviderFailure, Warnings
+from translators.items import Message, Request, Text
+from translators.prompt import prepare
+from translators.step import Step
+
+Finding = tuple[str, str, str]  # what was tried; ok, note or FAIL; what was found, and what to do
+_TIMEOUT = 15
+_CURES = {
+    "auth": "Check its api_key or cloud credentials.",
+    "connection": "Check its base_url, that it is running, and any proxy.",
+    "timeout": "Check its base_url and any proxy.",
+    "not_found": "Check its base_url and wire, and the model's name.",
+    "quota": "Check the account's billing.",
+}
+
+
+def run(args: Namespace, file: Path | None) -> None:
+    logging.basicConfig(level=logging.ERROR, format="%(message)s")
+    findings = [("config", "ok", str(file or "no file; defaults")), *asyncio.run(_check(load(file)))]
+    print_table(("what", "result", "detail"), findings)
+    if any(result == "FAIL" for _, result, _ in findings):
+        sys.exit(1)
+
+
+async def _check(setup: Setup) -> list[Finding]:
+    services = Services.build(setup)
+    checks = [_tried(f"provider {name}", _provider(services, name)) for name in setup.endpoints]
+    checks += [_tried(f"tools {label}", _tools(services, label)) for label in services.tools.labels]
+    checks.append(_tried("store", _store(services)))
+    if setup.config.redis:
+        checks.append(_tried("redis", _redis(setup.config.redis.get_secret_value())))
+    try:
+        findings = await asyncio.gather(*checks)
+    finally:
+        await services.aclose()
+    demo = ("providers", "note", "none, so the simulated demo models are served. Set a provider's key.")
+    return findings if setup.endpoints else [demo, *findings]
+
+
+async def _tried(what: str, check: Awaitable[tuple[str, str]]) -> Finding:
+    try:
+        return (what, *await check)
+    except Failure as failure:
+        cure = _CURES.get(failure.reason, "") if isinstance(failure, ProviderFailure) else ""
+        return what, "FAIL", " ".join(f"{failure.message.rstrip('.')}. {cure}".split())
+
+
+async def _provider(services: Services, name: str) -> tuple[str, str]:
+    catalog = services.catalog
+    used = [catalog.route(target) for target in sorted(catalog.targets) if target.startswith(f"{name}/")]
+    route = used[0] if used else catalog.route(f"{name}/-")
+    if route.wire.list_models and not route.target.project:
+        try:
+            listed = await route.provider.look_up(route.wire.list_models(route.target), _TIMEOUT)
+        except ProviderFailure as failure:
+            if failure.reason != "not_found" or not used:  # not every server lists its models
+                raise
+        else:
+            for model in (each.target.model for each in used if listed and each.target.model not in listed):
+                hint = suggest(model, listed)
+                return "note", f"it answers, and does not list '{model}'; {hint[:120]}"
+            return "ok", f"it lists {len(listed)} models"
+    if not used:
+        return "note", "not tried: it can't list its models, and no alias names one"
+    await _say_hello(services, route)
+    return "ok", f"{route.target.model} answered a request of a few tokens"
+
+
+async def _say_hello(services: Services, route: Route) -> None:
+    request, warnings = Request([Message("user", [Text("Hi")])], max_tokens=16), Warnings()
+    step = Step(prepare(request, route.target, route.target.profile.stream_only, warnings))
+    limits = services.config.turn.model_copy(update={"request_timeout": _TIMEOUT})
+    try:
+        await run_attempt(route, step, Attempt(1, route.name, 0), limits, warnings, None, False)
+    except ProviderFailure as failure:
+        raise route.provider.blame(failure) from None
+
+
+async def _tools(services: Services, label: str) -> tuple[str, str]:
+    config = services.config.tools[label]
+    try:
+        names = [tool.name for tool in await services.tools[label].list(ToolContext())]
+    except Failure as failure:
+        cure = (
+            "its url and headers, and that it is running" if config.url else "that its command runs by hand"
+        )
+        return "FAIL", f"{failure.message.rstrip('.')}. Check {cure}."
+    for key in ("require_approval", "serial", "idempotent"):
+        chosen = getattr(config, key)
+        for name in set(chosen) - set(names) if isinstance(chosen, list) else ():
+            return "FAIL", f"{key} names '{name}', which it does not have; {suggest(name, names)[:120]}"
+    return "ok", f"{len(names)} tools: {', '.join(names[:8])}{', ...' if names[8:] else ''}"
+
+
+async def _store(services: Services) -> tuple[str, str]:
+    database = services.database
+    if not database.exists:
+        return "ok", f"{database.url.database} will be made on first use"
+    return "ok", f"it opens, and holds {len(await database.write(keys.every))} keys"
+
+
+async def _redis(url: str) -> tuple[str, str]:
+    from redis.asyncio import Redis
+
+    try:
+        async with asyncio.timeout(_TIMEOUT), Redis.from_url(url) as client:
+            await client.execute_command("PING")  # type: ignore[no-untyped-call]
+    except Exception as error:
+        return "FAIL", f"it did not answer ({type(error).__name__}). Check its address and password."
+    return "ok", "it answers"

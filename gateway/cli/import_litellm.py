@@ -1,0 +1,35 @@
+import os
+import sys
+from argparse import Namespace
+from functools import partial
+from pathlib import Path
+
+import yaml
+
+from gateway.config.litellm import convert
+from gateway.config.load import read_yaml
+from gateway.config.mistakes import ConfigError
+
+
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: object) -> bool:
+        return True
+
+
+def run(args: Namespace, file: Path | None) -> None:
+    try:
+        config, left = convert(read_yaml(Path(args.source)))
+    except ConfigError as error:
+        sys.exit(f"turngate: {args.source}: {error}")
+    text = yaml.dump(config, Dumper=_Dumper, sort_keys=False, allow_unicode=True)
+    if args.output == "-":
+        print(text, end="")
+    else:
+        try:
+            # It can hold keys, so only its owner reads it.
+            with open(args.output, "x", encoding="utf-8", opener=partial(os.open, mode=0o600)) as out:
+                out.write(text)
+        except OSError as error:
+            sys.exit(f"turngate: can't write {args.output}: {error.strerror}. Name another with --output.")
+        print(f"Wrote {args.output}. Try it with: turngate check --config {args.output}", file=sys.stderr)
+    print("Not carried:" if left else "Everything was carried.", *left, sep="\n  ", file=sys.stderr)

@@ -1,0 +1,67 @@
+"""Install as users do, and run the main job away from the checkout."""
+
+import subprocess
+import sys
+
+import httpx
+import pytest
+
+from tests.harness import ROOT, clean_env, free_port, until
+
+pytestmark = pytest.mark.packaging
+
+
+def run(*command):
+    subprocess.run([str(word) for word in command], check=True, timeout=900)
+
+
+@pytest.fixture(params=["wheel", "git"])
+def command(request, tmp_path):
+    run(sys.executable, "-m", "venv", tmp_path / "env")
+    pip = (tmp_path / "env/bin/pip", "install", "--quiet")
+    if request.param == "wheel":  # as the Dockerfile does it
+        run(
+            sys.executable,
+            "-m",
+            "pip",
+            "wheel",
+            "-q",
+            "--no-deps",
+            "--no-build-isolation",
+            "-w",
+            tmp_path,
+            ROOT,
+        )
+        run(*pip, "--require-hashes", "--no-deps", "-r", ROOT / "requirements.lock")
+        run(*pip, "--no-deps", *tmp_path.glob("turngate-*.whl"))
+    else:  # the last commit, with no extras and the dependencies that pip picks
+        run(*pip, f"git+{ROOT.as_uri()}")
+    return tmp_path / "env/bin/turngate"
+
+
+def test_an_installed_gateway_runs_a_stored_tool_turn_and_serves_its_console(command, tmp_path):
+    (elsewhere := tmp_path / "elsewhere").mkdir()
+    port = free_port()
+    process = subprocess.Popen([command, "serve", "--port", str(port)], cwd=elsewhere, env=clean_env())
+    http = httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=30)
+
+    def ready():
+        assert process.poll() is None
+        try:
+            return http.get("/readyz").is_success
+        except httpx.TransportError:
+            return False
+
+    try:
+        until(ready, 60)
+        made = http.post(
+            "/v1/responses", json={"model": "demo/anthropic", "input": "What time is it?"}
+        ).json()
+        stored = http.get(f"/v1/responses/{made['id']}").json()
+        assert stored["status"] == "completed"
+        assert [item["name"] for item in stored["output"] if item["type"] == "mcp_call"] == ["current_time"]
+        assert "Turngate" in http.get("/console", follow_redirects=True).text
+    finally:
+        process.terminate()
+        process.wait(30)
+        http.close()
