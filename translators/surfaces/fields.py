@@ -26,7 +26,8 @@ def read_body(raw: bytes) -> Json:
         raise Failure(400, "invalid_json", f"The body is not valid JSON: {error}.") from None
     if not isinstance(body, dict):
         raise Failure(400, "invalid_json", "The body must be a JSON object.")
-    if raw.count(b"{") + raw.count(b"[") > MAX_DEPTH and _too_deep(body):
+    shallow = len(raw) < 4096 and raw.count(b"{") + raw.count(b"[") <= MAX_DEPTH  # counting more is slower
+    if not shallow and _too_deep(body):
         name = next(name for name, value in body.items() if _too_deep([value]))
         raise Invalid(name[:100], _TOO_DEEP)
     return body
