@@ -1,6 +1,7 @@
 """Transcript items as JSON, for the store and for `encrypted_content`.
 
 This is a stored format: a field can be added, with a default, but never renamed or given a new meaning.
+Fields that a newer version wrote are ignored, since the two run side by side during an upgrade.
 """
 
 from dataclasses import fields
@@ -64,9 +65,10 @@ def _pack(thing: Any) -> Json:
 
 
 def _unpack(packed: Json) -> Any:
-    values = dict(packed)
+    kind = _KINDS[packed["is"]]
+    values = {field: packed[field] for field, _ in _LAYOUTS[kind][1] if field in packed}
     if "parts" in values:
         values["parts"] = [*map(_unpack, values["parts"])]
     if "origin" in values:
         values["origin"] = _unpack(values["origin"])
-    return _KINDS[values.pop("is")](**values)
+    return kind(**values)

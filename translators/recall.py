@@ -7,10 +7,11 @@ everything that a client would keep: the text and the client's own calls, of it 
 import re
 from dataclasses import dataclass, field, replace
 from hashlib import sha256
+from itertools import accumulate
 
 import orjson
 
-from translators.items import Call, Item, Message, Part, Reasoning, Result, Text, parse_arguments
+from translators.items import Anchor, Call, Item, Message, Part, Reasoning, Result, Text, parse_arguments
 
 _OUR_CALL = re.compile(r"call_([0-9a-f]{24})_\d+").fullmatch
 
@@ -67,7 +68,7 @@ class Digest:
 
     def next(self, text: str, calls: list[Call]) -> str:
         made = [(call.name, parse_arguments(call.arguments)) for call in calls]
-        self._hash.update(repr((text.strip(), made)).encode())
+        self._hash.update(orjson.dumps([text.strip(), made], option=orjson.OPT_SORT_KEYS))
         return self._hash.hexdigest()
 
     def _add_inputs(self, items: list[Item]) -> None:
@@ -91,14 +92,35 @@ def restored(sent: list[Item], saved: list[Item]) -> list[Item]:
             )
             item = replace(item, cache=call.cache) if same else call
         items.append(item)
-    # Some clients drop the text beside calls, and some put the reasoning in front of it. Neither is an edit.
-    text, original = _text(sent).strip(), _text(saved).strip()
-    thoughts = (item.text for item in saved if isinstance(item, Reasoning) and item.text)
-    if text not in original and not (original in text and any(thought in text for thought in thoughts)):
+    if _edited(sent, saved):
         items = [item for item in items if not (isinstance(item, Message) and item.role == "assistant")]
         last_calls = next((i for i in range(len(items), 0, -1) if not isinstance(items[i - 1], Call)), 0)
         items[last_calls:last_calls] = [item for item in sent if isinstance(item, Message)]
     return [*items, *theirs.values()]
+
+
+def _edited(sent: list[Item], saved: list[Item]) -> bool:
+    """Clients drop the text beside calls, rejoin it, or put the reasoning in front. None of it is an edit."""
+    text, messages = _squeezed(_text(sent)), [_squeezed(_text([item])) for item in saved]
+    original = "".join(messages)
+    if original.endswith(text) and len(text) in accumulate(map(len, reversed(messages)), initial=0):
+        return False
+    thoughts = [_squeezed(item.text) for item in saved if isinstance(item, Reasoning) and item.text.strip()]
+    return not (all(message in text for message in messages) and any(thought in text for thought in thoughts))
+
+
+def unsealed(sent: list[Item], opened: list[Item]) -> list[Item]:
+    """Sealed rounds in place of their visible part. What the client itself wrote before them stays."""
+    said = _squeezed(_text(opened))
+    own = [item for item in sent if isinstance(item, Message) and _squeezed(_text([item])) not in said]
+    return [
+        *own,
+        *(item for item in opened if not isinstance(item, Anchor)),
+    ]  # the turn may have failed since
+
+
+def _squeezed(text: str) -> str:
+    return "".join(text.split())
 
 
 def _client_calls(items: list[Item]) -> list[Call]:

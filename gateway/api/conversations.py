@@ -38,7 +38,9 @@ async def retrieve(visit: Visit) -> Json:
 
 
 async def update(visit: Visit) -> Json:
-    metadata = read_metadata(await visit.json())
+    if "metadata" not in (body := await visit.json()):
+        raise Invalid("metadata", "is required", "missing_required_parameter")
+    metadata = read_metadata(body)
     return _shown(
         await visit.services.database.write(conversations.set_metadata, visit.key, visit.id("id"), metadata)
     )
@@ -86,13 +88,11 @@ async def _entries(visit: Visit, body: Json) -> list[Entry]:
     items = get(body, "items", list) or []
     if len(items) > _MAX_ITEMS:
         raise Invalid("items", f"can hold at most {_MAX_ITEMS}")
-    await resolve_references(items, visit.key, visit.services.database)
+    await resolve_references(items, "items", visit.key, visit.services.database)
     ask = Ask("responses", "", Request([]), body, visit.warnings())
     read_input(ask, body, "items", await visit.seal())
     visit.access.check_stored(ask.stored_ids)
-    return [
-        Entry(item["id"], "input", [item]) for item in listed(items, secrets.token_hex(12), keep_ids=False)
-    ]
+    return conversations.inputs(listed(items, secrets.token_hex(12), keep_ids=False))
 
 
 def _owner(visit: Visit, body: Json) -> Owner:

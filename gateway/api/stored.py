@@ -83,19 +83,25 @@ async def follow(visit: Visit, response_id: str, after: int) -> Json | None:
                 after = batch.last_sequence
             if lease and lease < time.time():
                 await _current(visit, response_id)
-            if visit.services.closing:
+            if lease and visit.services.closing:
                 raise Failure(503, "shutting_down", "This process is stopping. Resume with starting_after.")
             if lease:
                 await asyncio.wait([gone], timeout=TICK)
     except Failure as failure:
-        error = {"code": "server_error", "message": failure.message}
-        last = b"".join(closing_frames({**body, "status": "failed", "error": error}, failure, after + 1))
+        last = _broken_off(body, failure, after)
     except TimeoutError:
         exchange.drop()
     finally:
         gone.cancel()
     await exchange.write(last, more=False)
     return None
+
+
+def _broken_off(body: Json, failure: Failure, after: int) -> bytes:
+    if failure.status == 404:  # it was deleted
+        return obituary(body, after + 1, failure)[1].data
+    # The response may yet complete. So only the error goes, under the number that it is right to resume from.
+    return closing_frames(body, failure, after)[0]
 
 
 def _after(batch: Batch, sequence: int) -> bytes:

@@ -7,7 +7,7 @@ import orjson
 
 from translators.errors import Failure, ProviderFailure
 from translators.history import split_system
-from translators.items import Anchor, Call, Item, Message, Result
+from translators.items import Anchor, Call, Item, Message, Result, Text
 from translators.packing import pack
 
 _PAUSE = 3600
@@ -39,7 +39,12 @@ class Continuity:
 def digest(items: list[Item]) -> str:
     """Of all but the system prompt, which is sent every time."""
     said: list[Item] = [item for item in split_system(items)[1] if not isinstance(item, Anchor)]
-    return sha256(orjson.dumps(pack(said))).hexdigest()[:32]
+    packed = pack(said)
+    for item in packed:  # hints that clients move from turn to turn, and conversations don't keep
+        for holder in (item, *item.get("parts", ())):
+            holder.pop("cache", None)
+            holder.pop("detail", None)
+    return sha256(orjson.dumps(packed)).hexdigest()[:32]
 
 
 def previous_id(items: list[Item], account: str) -> str:
@@ -53,7 +58,7 @@ def previous_id(items: list[Item], account: str) -> str:
             break
     else:
         return ""
-    if not (isinstance(item, Anchor) and item.account == account and index < len(items) - 1):
+    if not (isinstance(item, Anchor) and item.account == account and any(map(_is_sent, items[index + 1 :]))):
         return ""
     asked: list[str] = []
     for earlier in reversed(items[:index]):
@@ -65,7 +70,15 @@ def previous_id(items: list[Item], account: str) -> str:
     return item.id if sorted(asked) == sorted(answered) and item.digest == digest(items[:index]) else ""
 
 
+def _is_sent(item: Item) -> bool:
+    """A blank message is left out of the prompt."""
+    return not isinstance(item, Message) or any(
+        not isinstance(part, Text) or part.text.strip() for part in item.parts
+    )
+
+
 def names_id(failure: Failure, previous: str) -> bool:
+    """Or misses a call that it should have kept, as a server does that ignores the id."""
     words = f"{failure.message} {failure.param} {failure.code}".lower().replace(" ", "_")
-    named = previous.lower() in words or "previous_response" in words
+    named = any(sign in words for sign in (previous.lower(), "previous_response", "no_tool_call_found"))
     return isinstance(failure, ProviderFailure) and failure.status in (400, 404) and named

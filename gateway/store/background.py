@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import orjson
-from sqlalchemy import Connection, func, select, update
+from sqlalchemy import ColumnElement, Connection, func, select, update
 
 from gateway.store import responses as stored
 from gateway.store.sql import LEASE, live, upsert
@@ -67,10 +67,18 @@ def frames_after(
 
 def fail_abandoned(connection: Connection, obituary: Obituary, response_id: str | None = None) -> None:
     """End the turns, or the one turn, whose process has stopped renewing its lease."""
-    abandoned = (
-        select(_c.id, _c.owner, _c.end_user, _c.body).where(_c.lease_until < time.time()).with_for_update()
-    )
-    for row in connection.execute(abandoned.where(_c.id == response_id) if response_id else abandoned).all():
+    lapsed = _c.lease_until < time.time()
+    _fail(connection, obituary, lapsed & (_c.id == response_id) if response_id else lapsed)
+
+
+def fail(connection: Connection, obituary: Obituary, response_id: str) -> None:
+    """End a turn whose own ending could not be stored."""
+    _fail(connection, obituary, _RUNNING & (_c.id == response_id))
+
+
+def _fail(connection: Connection, obituary: Obituary, which: ColumnElement[bool]) -> None:
+    found = select(_c.id, _c.owner, _c.end_user, _c.body).where(which).order_by(_c.id).with_for_update()
+    for row in connection.execute(found).all():
         last = connection.scalar(
             select(func.max(frames.c.last_sequence)).where(frames.c.response_id == row.id)
         )

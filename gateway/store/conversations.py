@@ -4,7 +4,7 @@ import time
 from dataclasses import dataclass, field
 
 import orjson
-from sqlalchemy import Connection, delete, insert, or_, select, update
+from sqlalchemy import ColumnElement, Connection, delete, insert, or_, select, update
 
 from gateway.store.sql import LEASE, AnyRow, live
 from gateway.store.tables import Owner, conversations, entries
@@ -47,6 +47,10 @@ class Tree:
         return self.entries.get(item_id) or next(held, None)
 
 
+def inputs(items: list[Json]) -> list[Entry]:
+    return [Entry(item["id"], "input", [item]) for item in items]
+
+
 def not_found(conversation_id: str) -> Failure:
     return Failure(
         404, "conversation_not_found", f"There is no conversation with the id '{conversation_id[:100]}'."
@@ -58,9 +62,10 @@ def create(connection: Connection, owner: Owner, row: Json, first: list[Entry]) 
     _grow(connection, owner, row["id"], None, first)
 
 
-def get(connection: Connection, key: str, conversation_id: str) -> AnyRow:
+def get(connection: Connection, key: str, conversation_id: str, to_change: bool = False) -> AnyRow:
+    """With `to_change`, other writers wait for this transaction."""
     mine = select(conversations).where(_c.id == conversation_id, _c.owner == key, live(conversations))
-    if (row := connection.execute(mine).first()) is None:
+    if (row := connection.execute(mine.with_for_update() if to_change else mine).first()) is None:
         raise not_found(conversation_id)
     return row
 
@@ -97,12 +102,15 @@ def remove(connection: Connection, key: str, conversation_id: str) -> None:
     connection.execute(delete(entries).where(entries.c.conversation_id == conversation_id))
 
 
+def _free() -> ColumnElement[bool]:
+    return or_(_c.lease_until.is_(None), _c.lease_until < time.time())
+
+
 def lease(connection: Connection, key: str, conversation_id: str, head: str | None, holder: str) -> None:
     """Take the conversation for one turn, provided that it is still as the turn read it."""
     now = time.time()
-    free = or_(_c.lease_until.is_(None), _c.lease_until < now)
     take = update(conversations).where(
-        _c.id == conversation_id, _c.owner == key, free, _c.head.is_not_distinct_from(head)
+        _c.id == conversation_id, _c.owner == key, _free(), _c.head.is_not_distinct_from(head)
     )
     if connection.execute(take.values(lease_holder=holder, lease_until=now + LEASE)).rowcount != 1:
         get(connection, key, conversation_id)
@@ -111,9 +119,9 @@ def lease(connection: Connection, key: str, conversation_id: str, head: str | No
         )
 
 
-def renew(connection: Connection, conversation_id: str, holder: str) -> None:
+def renew(connection: Connection, conversation_id: str, holder: str, seconds: float) -> None:
     held = update(conversations).where(_c.id == conversation_id, _c.lease_holder == holder)
-    connection.execute(held.values(lease_until=time.time() + LEASE))
+    connection.execute(held.values(lease_until=time.time() + seconds))
 
 
 def release(
@@ -139,7 +147,7 @@ def release(
 def append(
     connection: Connection, owner: Owner, conversation_id: str, added: list[Entry], expires_at: float | None
 ) -> None:
-    row = get(connection, owner.key, conversation_id)
+    row = get(connection, owner.key, conversation_id, to_change=True)
     lease(connection, owner.key, conversation_id, row.head, added[0].id)
     release(
         connection,
@@ -154,14 +162,17 @@ def append(
 
 def remove_item(connection: Connection, key: str, conversation_id: str, item_id: str) -> AnyRow:
     """The entry stays, to hold the tree together. A reply is then read from the items that it has left."""
+    row = get(connection, key, conversation_id, to_change=True)
     entry = load(connection, key, conversation_id).holder(item_id)
     left = [item for item in entry.items if item["id"] != item_id] if entry else []
     if entry is None or len(left) == len(entry.items):
         raise item_not_found(item_id)
+    for item in left:
+        item.pop("tool_events", None)  # they repeat what the other items hold
     connection.execute(
         update(entries).where(entries.c.id == entry.id).values(items=orjson.dumps(left), transcript=None)
     )
-    return get(connection, key, conversation_id)
+    return row
 
 
 def item_not_found(item_id: str, param: str | None = None) -> Failure:
@@ -169,9 +180,8 @@ def item_not_found(item_id: str, param: str | None = None) -> Failure:
 
 
 def items_of(connection: Connection, key: str, entry_ids: list[str]) -> list[Json]:
-    found = connection.scalars(
-        select(entries.c["items"]).where(entries.c.id.in_(entry_ids), entries.c.owner == key)
-    )
+    held = select(entries.c["items"]).join(conversations, _c.id == entries.c.conversation_id)
+    found = connection.scalars(held.where(entries.c.id.in_(entry_ids), _c.owner == key, live(conversations)))
     return [item for items in found for item in orjson.loads(items)]
 
 
@@ -196,7 +206,9 @@ def _grow(
 
 
 def sweep(connection: Connection, limit: int) -> int:
-    ids = connection.scalars(select(_c.id).where(_c.expires_at <= time.time()).limit(limit)).all()
+    """One whose turn is running stays, since the turn's end renews it."""
+    expired = select(_c.id).where(_c.expires_at <= time.time(), _free()).limit(limit)
+    ids = connection.scalars(expired.with_for_update(skip_locked=True)).all()
     connection.execute(delete(conversations).where(_c.id.in_(ids)))
     connection.execute(delete(entries).where(entries.c.conversation_id.in_(ids)))
     return len(ids)

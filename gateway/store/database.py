@@ -4,6 +4,7 @@ import asyncio
 import logging
 import sqlite3
 import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
@@ -50,14 +51,26 @@ class Database:
 
     async def write(self, query: Query[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         """One transaction, committed before this returns."""
-        return await self._submit(self._writers, lambda: self.run(True, query, *args, **kwargs))
+        deadline = time.monotonic() + DEADLINE
+
+        def in_time(connection: Connection) -> T:
+            result = query(connection, *args, **kwargs)
+            if time.monotonic() >= deadline:  # its caller has been told that it failed, so it must
+                raise _too_slow()
+            return result
+
+        return await self._submit(self._writers, lambda: self.run(True, in_time))
 
     async def _submit(self, threads: ThreadPoolExecutor, work: Callable[[], T]) -> T:
         try:
+            running = threads.submit(work)
+        except RuntimeError:  # the threads have been shut down
+            raise StoreFailure("the process is stopping") from None
+        try:
             async with asyncio.timeout(DEADLINE):
-                return await asyncio.get_running_loop().run_in_executor(threads, work)
+                return await asyncio.wrap_future(running)
         except TimeoutError:
-            raise StoreFailure(f"it did not answer in {DEADLINE} s, and may be locked") from None
+            raise _too_slow() from None
 
     def run(self, writes: bool, query: Query[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         """Blocks. For threads and the command line."""
@@ -84,6 +97,10 @@ class Database:
             threads.shutdown(wait=False, cancel_futures=True)
         if self._engine:
             self._engine.dispose()
+
+
+def _too_slow() -> StoreFailure:
+    return StoreFailure(f"it did not answer in {DEADLINE} s, and may be locked")
 
 
 def _url(config: Config) -> URL:

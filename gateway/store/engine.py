@@ -75,6 +75,8 @@ def begin_write(connection: Connection) -> None:
     """SQLite must take its write lock first: a reader that turns writer fails at once if it is contended."""
     if connection.dialect.name == "sqlite":
         connection.connection.cursor().execute("BEGIN IMMEDIATE")
+    else:  # or writes that wait on one lock would come to hold every thread
+        connection.exec_driver_sql(f"SET LOCAL lock_timeout = {int(_BUSY_SECONDS * 1000)}")
 
 
 def _revision(connection: Connection) -> str | None:
@@ -91,9 +93,10 @@ def _migrate(connection: Connection) -> None:
     from alembic import command
     from alembic.config import Config
 
-    begin_write(connection)
     if connection.dialect.name == "postgresql":
         connection.execute(text(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})"))
+    else:
+        begin_write(connection)
     config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%"))
     with _ALEMBIC:

@@ -21,13 +21,12 @@ def not_found(response_id: str, param: str | None = None) -> Failure:
 
 
 def add(connection: Connection, row: Json) -> None:
+    """Its parent must still be there, deleted or not. The lock keeps it there until this one is too."""
+    if parent_id := row["parent_id"]:
+        parent = select(_c.id).where(_c.id == parent_id).with_for_update(read=True)
+        if connection.scalar(parent) is None:
+            raise not_found(parent_id, "previous_response_id")
     connection.execute(_INSERT, row)
-
-
-def holds(connection: Connection, response_id: str) -> bool:
-    """Whether the row is there, deleted or not. The sweep must then wait for this transaction."""
-    found = select(_c.id).where(_c.id == response_id).with_for_update(read=True)
-    return connection.scalar(found) is not None
 
 
 def get(connection: Connection, key: str, response_id: str) -> AnyRow:
@@ -87,7 +86,8 @@ def sweep(connection: Connection, limit: int) -> int:
     )
     needed = continued.cte("needed", recursive=True)
     needed = needed.union(select(_c.id, _c.parent_id).where(_c.id == needed.c.parent_id))
-    ids = connection.scalars(select(_c.id).where(dead, _c.id.not_in(select(needed.c.id))).limit(limit)).all()
+    unneeded = select(_c.id).where(dead, _c.id.not_in(select(needed.c.id))).limit(limit)
+    ids = connection.scalars(unneeded.with_for_update(skip_locked=True)).all()
     connection.execute(delete(frames).where(frames.c.response_id.in_(ids)))
     connection.execute(delete(responses).where(_c.id.in_(ids)))
     return len(ids)

@@ -29,7 +29,10 @@ class Erased:
 
 
 def erase(connection: Connection, key: str, user: str | None, dry_run: bool) -> Erased:
-    """A conversation goes whole if the user spoke in it, since its later replies can quote them."""
+    """Replies can quote the user, so a conversation that they spoke in goes whole, whoever else did.
+
+    So does every response that was made in such a conversation, or that continues one of theirs.
+    """
 
     def theirs(table: Table) -> ColumnElement[bool]:
         return and_(table.c.owner == key, *(() if user is None else (table.c.end_user == user,)))
@@ -38,9 +41,19 @@ def erase(connection: Connection, key: str, user: str | None, dry_run: bool) -> 
     talks = select(t.conversations.c.id).where(
         or_(theirs(t.conversations), t.conversations.c.id.in_(spoke_in))
     )
-    doomed = {table: theirs(table) for table in (t.frames, t.responses, t.recall, t.approvals, t.turns)}
-    doomed[t.conversations] = t.conversations.c.id.in_(talks)
-    doomed[t.entries] = t.entries.c.conversation_id.in_(talks)
+    c = t.responses.c
+    first = select(c.id).where(or_(theirs(t.responses), c.conversation_id.in_(talks)))
+    found = first.cte("found", recursive=True, nesting=True)
+    replies = select(found.union(select(c.id).where(c.parent_id == found.c.id)).c.id)
+    doomed = {  # each before the tables that it is found through
+        t.frames: t.frames.c.response_id.in_(replies),
+        t.turns: or_(theirs(t.turns), t.turns.c.reply_id.in_(replies)),
+        t.responses: c.id.in_(replies),
+        t.recall: theirs(t.recall),
+        t.approvals: theirs(t.approvals),
+        t.conversations: t.conversations.c.id.in_(talks),
+        t.entries: t.entries.c.conversation_id.in_(talks),
+    }
 
     erased = Erased()
     for table, which in doomed.items():

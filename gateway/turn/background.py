@@ -2,23 +2,27 @@
 
 import asyncio
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from gateway.store import background
 from gateway.store.background import Batch
 from gateway.store.database import StoreFailure
-from gateway.turn.ending import Turn
 from gateway.turn.services import Services
 from translators.errors import Failure
 from translators.framing import escape_separators
 from translators.items import Json
 from translators.surfaces.responses.reply import ResponsesReply, closing_frames
 
+if TYPE_CHECKING:
+    from gateway.turn.ending import Turn
+
+_LOST = "The process that was running this response stopped, or lost the store."
 TICK = 0.05  # seconds between writes of new frames
 _CHECK_IN = 0.5  # and at most between looks for a cancel
 
 
 class BackgroundTurn:
-    def __init__(self, turn: Turn, reply: ResponsesReply, services: Services) -> None:
+    def __init__(self, turn: "Turn", reply: ResponsesReply, services: Services) -> None:
         self._turn = turn
         self._reply = reply
         self._database = services.database
@@ -54,8 +58,8 @@ class BackgroundTurn:
                 await asyncio.wait_for(self._ended.wait(), TICK)
 
 
-def obituary(body: Json, sequence: int) -> tuple[Json, Batch]:
-    failure = Failure(500, "worker_lost", "The process that was running this response stopped.")
+def obituary(body: Json, sequence: int, failure: Failure | None = None) -> tuple[Json, Batch]:
+    failure = failure or Failure(500, "worker_lost", _LOST)
     body = {**body, "status": "failed", "error": {"code": "server_error", "message": failure.message}}
     frames = closing_frames(body, failure, sequence)
     return body, Batch(escape_separators(b"".join(frames)), sequence + len(frames) - 1)

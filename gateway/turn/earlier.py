@@ -15,6 +15,7 @@ from translators.surfaces.fields import get, inside, need
 from translators.surfaces.responses.input import Stored
 from translators.surfaces.responses.listing import listed, reference_in, token_of
 
+MAX_REFERENCES = 10_000  # a query takes only so many parameters
 _ID = re.compile(r"[\w-]{1,100}", re.ASCII).fullmatch
 
 
@@ -47,6 +48,7 @@ def valid_id(given: str) -> str:
 
 
 async def for_chat(body: Json, key: str, database: Database) -> Earlier:
+    """The body has been parsed."""
     conversation_id, parent_id = get(body, "conversation_id", str), get(body, "parent_id", str)
     if conversation_id is None:
         if parent_id is not None:
@@ -59,7 +61,8 @@ async def for_chat(body: Json, key: str, database: Database) -> Earlier:
     elif parent_id is not None:
         if (entry := tree.holder(parent_id)) is None:
             raise conversations.item_not_found(parent_id, "parent_id")
-        regenerate = entry.kind == "reply" and not body.get("messages")
+        only_system = all(message["role"] in ("system", "developer") for message in body["messages"])
+        regenerate = entry.kind == "reply" and only_system
         parent = entry.parent_id if regenerate else entry.id
     return _in_conversation(tree, parent)
 
@@ -67,7 +70,7 @@ async def for_chat(body: Json, key: str, database: Database) -> Earlier:
 async def for_responses(body: Json, key: str, database: Database) -> Earlier:
     """Also replaces each `item_reference` in the body by its item."""
     if isinstance(body.get("input"), list):
-        await resolve_references(body["input"], key, database)
+        await resolve_references(body["input"], "input", key, database)
     previous_id = get(body, "previous_response_id", str)
     if (named := body.get("conversation")) is not None:
         if previous_id:
@@ -108,10 +111,12 @@ async def _chain(previous_id: str, key: str, database: Database) -> Earlier:
     return earlier
 
 
-async def resolve_references(items: list[object], key: str, database: Database) -> None:
+async def resolve_references(items: list[object], field_name: str, key: str, database: Database) -> None:
     wanted = {index: named for index, item in enumerate(items) if (named := reference_in(item))}
     if not wanted:
         return
+    if len(wanted) > MAX_REFERENCES:
+        raise Invalid(field_name, f"can hold at most {MAX_REFERENCES} item references")
     tokens = {token for named in wanted.values() if (token := token_of(named))}
     found: dict[str, Json] = {}
     for row in await database.read(responses.get_many, key, [f"resp_{token}" for token in tokens]):
@@ -122,5 +127,5 @@ async def resolve_references(items: list[object], key: str, database: Database) 
         found |= {item["id"]: item for item in await database.read(conversations.items_of, key, entry_ids)}
     for index, named in wanted.items():
         if named not in found:
-            raise conversations.item_not_found(named, f"input[{index}].id")
+            raise conversations.item_not_found(named, f"{field_name}[{index}].id")
         items[index] = found[named]

@@ -15,6 +15,7 @@ from gateway.store.background import Batch
 from gateway.store.conversations import Entry
 from gateway.store.database import StoreFailure
 from gateway.store.sql import LEASE, expiry
+from gateway.turn.background import obituary
 from gateway.turn.plan import Plan
 from gateway.turn.recall import Recall
 from gateway.turn.services import Services
@@ -60,7 +61,7 @@ class Memory:
         while True:
             await asyncio.sleep(LEASE / 4)
             with suppress(StoreFailure):
-                await self._database.write(conversations.renew, conversation_id, self._plan.token)
+                await self._database.write(conversations.renew, conversation_id, self._plan.token, LEASE)
 
     async def save(self, ending: Ending, transcript: Transcript) -> Ending:
         """Returns the ending that the client is to get: a failure, if what it relies on was not stored."""
@@ -75,16 +76,27 @@ class Memory:
             if writes := self._writes(ending, transcript):
                 await self._database.write(_all, writes)
         except Failure as failure:
-            if plan.stores or plan.earlier.conversation:
-                return (
-                    ending
-                    if ending.error
-                    else replace(
-                        ending, outcome=Outcome.FAILED, error=failure, answered=False, conversation=None
-                    )
-                )
-            ending.warnings.append(f"history: this reply can't be recalled later. {failure.message}")
+            return await self._not_saved(ending, failure)
         return ending
+
+    async def _not_saved(self, ending: Ending, failure: Failure) -> Ending:
+        plan, ending.conversation = self._plan, None
+        if not (plan.stores or plan.earlier.conversation):
+            ending.warnings.append(f"history: this reply can't be recalled later. {failure.message}")
+            return ending
+        with suppress(StoreFailure):  # and then the leases run out
+            if plan.background or plan.earlier.conversation:
+                await self._database.write(self._let_go, failure)
+        if ending.error:
+            return ending
+        return replace(ending, outcome=Outcome.FAILED, error=failure, answered=False)
+
+    def _let_go(self, db: Connection, failure: Failure) -> None:
+        """A store that refused the turn may still take the little that ends it."""
+        if self._plan.background:
+            background.fail(db, partial(obituary, failure=failure), self._reply.id)
+        if conversation_id := self._plan.conversation_id:
+            conversations.renew(db, conversation_id, self._plan.token, seconds=0)
 
     def _writes(self, ending: Ending, transcript: Transcript) -> list[Write]:
         plan, writes = self._plan, list[Write]()
@@ -96,27 +108,17 @@ class Memory:
         packed = orjson.dumps(pack(transcript.said))
         target = f"{ending.provider}/{ending.model}" if transcript.said and ending.provider else ""
         if tree := plan.earlier.conversation:
-            added = self._entries(
-                self._items,
-                ending,
-                Entry(f"msg_{plan.token}", "reply", [], packed, target, transcript.upstream_ids),
-                bool(transcript.said),
-            )
+            reply = Entry(f"msg_{plan.token}", "reply", [], packed, target, transcript.upstream_ids)
+            added = self._entries(self._items, ending, reply, bool(transcript.said))
             writes.append(partial(self._add_entries, conversation_id=tree.id, added=added))
         if plan.stores:
             values = _ended(self._items.body(ending), packed, target, upstream_ids)
             if plan.background:
                 self._items.close(ending)
-                writes.insert(
-                    0,
-                    partial(
-                        self._end_background,
-                        values=values,
-                        last=Batch(self._items.take(), self._items.sequence - 1),
-                    ),
-                )
+                last = Batch(self._items.take(), self._items.sequence - 1)
+                writes.insert(0, partial(self._end_background, values=values, last=last))
             else:
-                writes.append(partial(self._add_response, row=self._response_row() | values))
+                writes.append(partial(responses.add, row=self._response_row() | values))
         if transcript.proposals and not ending.error:
             common = plan.owner.columns() | {
                 "created_at": time.time(),
@@ -133,19 +135,16 @@ class Memory:
         plan = self._plan
         if not spoke and ending.error and ending.outcome is not Outcome.CANCELLED:
             return []
-        added = (
-            [Entry(f"sys_{plan.token}", "system", listed(plan.new_system, plan.token[::-1]))]
-            if plan.new_system
-            else []
-        )
-        added += [
-            Entry(item["id"], "input", [item]) for item in listed(plan.new_input, plan.token, keep_ids=False)
-        ]
+        given = listed([*plan.new_input, *plan.new_system], plan.token, keep_ids=False)
+        new, system = given[: len(plan.new_input)], given[len(plan.new_input) :]
+        added = [Entry(f"sys_{plan.token}", "system", system)] if system else []
+        added += conversations.inputs(new)
         reply.items = [{**item, "outcome": ending.outcome.value} for item in items.body(ending)["output"]]
-        if plan.ask.surface == "chat" and (
-            messages := [item for item in reply.items if item["type"] == "message"]
-        ):
-            messages[-1]["id"] = reply.id
+        if plan.ask.surface == "chat":
+            if messages := [item for item in reply.items if item["type"] == "message"]:
+                messages[-1]["id"] = reply.id
+            if self._reply.tool_events:  # so that a client which reloads the conversation has them as sent
+                reply.items[-1]["tool_events"] = self._reply.tool_events
         ending.conversation = {"id": plan.conversation_id, "message_id": reply.id}
         return [*added, reply]
 
@@ -173,11 +172,6 @@ class Memory:
             "cancelling": False,
         }
 
-    def _add_response(self, db: Connection, row: Json) -> None:
-        if row["parent_id"] and not responses.holds(db, row["parent_id"]):
-            raise responses.history_gone(row["id"])
-        responses.add(db, row)
-
     def _end_background(self, db: Connection, values: Json, last: Batch) -> None:
         if background.finish(db, self._reply.id, values):
             background.append(db, self._plan.owner, self._reply.id, last)
@@ -196,10 +190,8 @@ def _ended(body: Json, transcript: bytes, target: str, upstream_ids: bytes) -> J
 
 
 def _closed(items: list[Item]) -> list[Item]:
-    """An unfinished turn's transcript: every call of ours answered, and nothing to chain from."""
+    """An unfinished turn's transcript: every call answered, and nothing to chain from."""
     answered = {item.call_id for item in items if isinstance(item, Result)}
-    open_calls = [
-        item for item in items if isinstance(item, Call) and item.server and item.id not in answered
-    ]
+    open_calls = [item for item in items if isinstance(item, Call) and item.id not in answered]
     kept = [item for item in items if not isinstance(item, Anchor)]
     return [*kept, *(Result(call.id, [Text(INTERRUPTED)], error=True) for call in open_calls)]

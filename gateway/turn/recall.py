@@ -43,7 +43,9 @@ class Recall:
         exact = plan.ask.exact
         spans = [span for span in spans if exact.isdisjoint(map(id, items[span.start : span.end]))]
         wanted = [span for span in spans if span.tokens or span.digest]
-        if plan.servers and len(wanted) < len(spans):
+        # Such a client is handed its rounds sealed, so a reply without any had none.
+        carried = plan.ask.surface == "responses" and plan.ask.store is False
+        if plan.servers and len(wanted) < len(spans) and not carried:
             plan.ask.warnings.note(_ANONYMOUS)
         found = await self._find(wanted) if wanted else {}
 
@@ -52,7 +54,7 @@ class Recall:
         for span in wanted:
             saved = [found.get(handle, set()) for handle in span.tokens or [span.digest]]
             if any(len(transcripts) != 1 for transcripts in saved):
-                if span.tokens or plan.ask.store is not False:
+                if span.tokens or not carried:
                     plan.ask.warnings.note(_MISS)
             elif native := [item for (packed,) in saved for item in unpack(orjson.loads(packed))]:
                 history += items[position : span.start] + restored(items[span.start : span.end], native)

@@ -7,6 +7,7 @@ from functools import partial
 from translators.errors import Invalid
 from translators.items import Call, Item, Json, Media, Message, Part, Reasoning, Result, Text, to_json
 from translators.packing import Seal
+from translators.recall import unsealed
 from translators.surfaces import files
 from translators.surfaces.ask import Ask, read_cache
 from translators.surfaces.fields import each, get, inside, need, one_of
@@ -95,7 +96,9 @@ class _Reader:
                 Message("assistant", parts, phase=one_of(item, "phase", ("commentary", "final_answer")))
             )
         else:
-            self.items.append(Message("user" if role == "user" else "system", parts))
+            self.items.append(
+                Message("user" if role == "user" else "system", parts, get(item, "name", str) or "")
+            )
             self.reply_start = len(self.items)
 
     def _output(self, item: Json) -> None:
@@ -118,8 +121,8 @@ class _Reader:
                 if len(opened) == 1 and isinstance(opened[0], Reasoning):
                     self.items += opened
                 else:  # whole rounds, of which the items before it are the visible part
-                    del self.items[self.reply_start :]
-                    self.add_exact(opened)
+                    self.items, visible = self.items[: self.reply_start], self.items[self.reply_start :]
+                    self.add_exact(unsealed(visible, opened))
                 return
             self.ask.warnings.note("history: an encrypted_content could not be opened; it was left out")
         name = "content" if item.get("content") else "summary"
@@ -131,7 +134,7 @@ class _Reader:
             self.end_round()
             self.step = item.get("step")
         call = _server_call(item)
-        call_id = _call_id(get(item, "approval_request_id", str) or need(item, "id", str))
+        call_id = _call_id(answered) if (answered := get(item, "approval_request_id", str)) else call.id
         self.ask.approvals.pop(call_id, None)
         if call_id == call.id:  # otherwise its approval request was the call
             self.items.append(call)
@@ -171,7 +174,8 @@ def _call_id(item_id: str) -> str:
 
 def _server_call(item: Json) -> Call:
     arguments, label = get(item, "arguments", str) or "", need(item, "server_label", str)
-    return Call(_call_id(need(item, "id", str)), need(item, "name", str), arguments, label)
+    call_id = _call_id(get(item, "source_id", str) or need(item, "id", str))
+    return Call(call_id, need(item, "name", str), arguments, label)
 
 
 def _part(ask: Ask, part: Json) -> Part:
@@ -189,6 +193,7 @@ def _part(ask: Ask, part: Json) -> Part:
             read.detail = get(part, "detail", str) or ""
         case "input_file":
             read = files.read_file(ask, part)
+            read.mime = get(part, "media_type", str) or read.mime
         case "input_audio":
             read = inside(part, "input_audio", files.read_audio)
         case _:

@@ -29,21 +29,41 @@ def as_items(given: str | list[Json] | None) -> list[Json]:
 
 def listed(items: list[Json], token: str, keep_ids: bool = True) -> list[Json]:
     """Input items, which have been read without error, in the form that the schema gives stored ones."""
-    out = []
+    out: dict[str, Json] = {}
     for index, given in enumerate(items):
-        item = {**given, "type": given.get("type") or "message"}
-        if not (keep_ids and isinstance(item.get("id"), str)):
+        item = {"status": "completed", **_filled(given), "type": given.get("type") or "message"}
+        own = item.get("id")
+        # Some clients give every item the same id, and paging needs each to be different.
+        if not (keep_ids and own and isinstance(own, str)) or own in out:
             item["id"] = f"{_PREFIXES.get(item['type'], 'item')}_{token}_i{index}"
-        if item["type"] == "message":
+            if item["type"] in ("mcp_call", "mcp_approval_request"):  # whose id is also the call's
+                item.setdefault("source_id", own)
+        out[item["id"]] = item | _long_fields(item)
+    return list(out.values())
+
+
+def _filled(given: Json) -> Json:
+    """Clients send nulls where the schema allows none."""
+    return {name: value for name, value in given.items() if value is not None}
+
+
+def _long_fields(item: Json) -> Json:
+    match item["type"]:
+        case "message":
             content = item["content"]
             parts = [{"type": "text", "text": content}] if isinstance(content, str) else content
-            item["content"] = [_long_part(part, item["role"]) for part in parts]
-        item["status"] = item.get("status") or "completed"
-        out.append(item)
-    return out
+            return {"content": [_long_part(part, item["role"]) for part in parts]}
+        case "function_call_output" | "custom_tool_call_output" if isinstance(item["output"], list):
+            return {"output": [_long_part(part, "tool") for part in item["output"]]}
+        case "reasoning":
+            return {"summary": item.get("summary", [])}
+        case "mcp_approval_response":
+            return {"request_id": item["approval_request_id"]}  # the schema requires both
+    return {}
 
 
 def _long_part(part: Json, role: str) -> Json:
+    part = _filled(part)
     if part["type"] == "input_image":
         return {**part, "detail": part.get("detail") or "auto"}
     if part["type"] not in ("text", "input_text", "output_text"):
@@ -58,7 +78,11 @@ def from_transcript(items: list[Item]) -> list[Json]:
     out: list[Json] = []
     for item in items:
         if isinstance(item, Message):
-            out.append({"role": item.role, "content": [*map(_part, item.parts)]})
+            content = [*map(_part, item.parts)]
+            for part, made in zip(item.parts, content, strict=True):
+                if part.cache and item.role == "system":  # those of other messages would pile up
+                    made["cache_control"] = part.cache
+            out.append({"role": item.role, "content": content, **({"name": item.name} if item.name else {})})
         elif isinstance(item, Call):
             out.append(
                 {"type": "function_call", "call_id": item.id, "name": item.name, "arguments": item.arguments}
@@ -77,11 +101,9 @@ def _part(part: Part) -> Json:
         return {"type": "input_image", "image_url": part.address, "detail": part.detail}
     if part.file_id:
         return {"type": "input_file", "file_id": part.file_id}
-    return {
-        "type": "input_file",
-        "filename": part.name,
-        "file_url" if part.url else "file_data": part.address,
-    }
+    # A URL does not always show what it holds.
+    source = {"file_url": part.url, "media_type": part.mime} if part.url else {"file_data": part.address}
+    return {"type": "input_file", "filename": part.name, **source}
 
 
 def page(items: list[Json], order: str | None, after: str | None, limit: str | None) -> Json:
