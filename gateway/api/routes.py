@@ -6,7 +6,7 @@ from starlette.exceptions import HTTPException
 from starlette.routing import Route, Router
 from starlette.types import Receive, Scope, Send
 
-from gateway.api import catalog, conversations, embeddings, operations, stored, turns
+from gateway.api import catalog, console, conversations, embeddings, operations, stored, turns
 from gateway.api.auth import Authenticator, Exposure
 from gateway.api.endpoint import Endpoint, Guard, Handler
 from gateway.api.exchange import Exchange
@@ -37,6 +37,19 @@ KEYED: list[tuple[str, str, Handler]] = [
     ("GET", "/conversations/{id}/items/{item}", conversations.get_item),
     ("DELETE", "/conversations/{id}/items/{item}", conversations.delete_item),
 ]
+ADMIN: list[tuple[str, str, Handler]] = [
+    ("GET", "/console/api/about", console.about),
+    ("GET", "/console/api/turns", console.list_turns),
+    ("GET", "/console/api/turns/{id}", console.get_turn),
+    ("GET", "/console/api/usage", console.usage),
+    ("GET", "/console/api/targets", console.targets),
+]
+OPEN: list[tuple[str, str, Handler]] = [
+    ("GET", "/healthz", operations.health),
+    ("GET", "/readyz", operations.readiness),
+    ("GET", "/console", console.page),  # it holds no data, and asks for a key
+    ("GET", "/console/{name}", console.file),
+]
 
 
 class Api:
@@ -44,8 +57,9 @@ class Api:
         auth = Authenticator(services.config, services.accounts.directory, exposure)
         guarded: list[tuple[Guard | None, list[tuple[str, str, Handler]]]] = [
             (auth.identify, KEYED),
+            (auth.identify_admin, ADMIN),
             (auth.identify_scraper, [("GET", "/metrics", operations.metrics)]),
-            (None, [("GET", "/healthz", operations.health), ("GET", "/readyz", operations.readiness)]),
+            (None, OPEN),
         ]
         routes = [
             Route(path, Endpoint(handler, services, guard), methods=[method])

@@ -1,0 +1,220 @@
+"""The console's files, which anyone may load, and its data, which is for admins."""
+
+import asyncio
+import math
+import time
+from collections import defaultdict
+from functools import cache
+from importlib.resources import files
+from pathlib import PurePath
+from statistics import median
+from typing import ParamSpec, TypeVar
+
+import orjson
+from prometheus_client.parser import text_string_to_metric_families
+from sqlalchemy import Connection
+
+from gateway.api.endpoint import Handler, Visit
+from gateway.store import ledger
+from gateway.store.database import Query
+from gateway.telemetry.metrics import Metrics
+from translators.errors import Failure, Invalid
+from translators.events import Outcome
+from translators.items import Json
+
+P = ParamSpec("P")
+T = TypeVar("T")
+_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+_HEADERS = {
+    # With no Trusted Types policy allowed, the browser itself refuses to turn a string into markup.
+    "content-security-policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+        "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+        "require-trusted-types-for 'script'; trusted-types 'none'"
+    ),
+    "x-content-type-options": "nosniff",
+    "referrer-policy": "same-origin",
+    "cache-control": "no-store",
+}
+_FILTERS = {"id": "id", "user": "end_user", "key": "owner", "outcome": "outcome"}  # and their columns
+_PAGE = 50
+_RECENT = 200  # turns from which a target's figures are taken
+_HOUR, _DAY = 3600, 86400
+_LAST_TIME = 1e11
+
+
+def _secured(handler: Handler) -> Handler:
+    async def handle(visit: Visit) -> Json | None:
+        visit.exchange.add_headers(_HEADERS)
+        return await handler(visit)
+
+    return handle
+
+
+@_secured
+async def page(visit: Visit) -> None:
+    """Its links are relative, so that a proxy can put the gateway under a path."""
+    body, kind = _files()["index.html"]
+    if visit.exchange.scope["raw_path"].endswith(b"/"):
+        body = body.replace(b'="console/', b'="')
+    await visit.exchange.respond(body, kind)
+
+
+@_secured
+async def file(visit: Visit) -> None:
+    if (found := _files().get(visit.exchange.path("name"))) is None:
+        raise Failure(404, "unknown_url", "The console has no such file.")
+    await visit.exchange.respond(*found)
+
+
+@cache
+def _files() -> dict[str, tuple[bytes, bytes]]:
+    return {
+        each.name: (each.read_bytes(), f"{kind}; charset=utf-8".encode())
+        for each in (files("gateway") / "console").iterdir()
+        if (kind := _TYPES.get(PurePath(each.name).suffix))
+    }
+
+
+@_secured
+async def about(visit: Visit) -> Json:
+    config, providers = visit.services.config, visit.services.catalog.providers
+    return {
+        "key": visit.access.name,
+        "demo": any(provider.endpoint.preset == "demo" for provider in providers.values()),
+        "bodies": config.telemetry.bodies,
+        "retention_days": config.retention.turns,
+        "outcomes": list(Outcome),
+        "alias_tools": {name: alias.tools for name, alias in config.models.items()},
+    }
+
+
+@_secured
+async def list_turns(visit: Visit) -> Json:
+    """Newest first. `next` is the `until` of the following page."""
+    wanted = {
+        column: _text(name, value)
+        for name, column in _FILTERS.items()
+        if (value := visit.exchange.query(name))
+    }
+    since, until = _number(visit, "since", 0, _LAST_TIME), _number(visit, "until", _LAST_TIME, _LAST_TIME)
+    records = await _read(visit, _without_bodies, wanted, since, until, _PAGE + 1)
+    if len(records) <= _PAGE:
+        return {"data": records, "next": None}
+    edge = records.pop()["time"]
+    if newer := [each for each in records if each["time"] > edge]:  # turns of one instant stay together
+        return {"data": newer, "next": math.nextafter(edge, math.inf)}
+    return {"data": records, "next": edge}
+
+
+@_secured
+async def get_turn(visit: Visit) -> Json:
+    wanted = {"id": _text("id", visit.exchange.path("id"))}
+    if not (rows := await _read(visit, ledger.find_turns, wanted, 0, _LAST_TIME, 1)):
+        raise Failure(404, "turn_not_found", "No turn with that id is on record.")
+    record: Json = orjson.loads(rows[0].record)
+    if not visit.services.config.telemetry.bodies:  # switching it off hides those that were kept before
+        record.pop("bodies", None)
+    return record
+
+
+@_secured
+async def usage(visit: Visit) -> Json:
+    """The last `days`, the current hour or day included. Days are UTC's, as budgets' are."""
+    days = math.ceil(_number(visit, "days", 1, 366)) or 1
+    period = _HOUR if days == 1 else _DAY
+    until = (int(time.time()) // period + 1) * period
+    since = until - days * _DAY
+    rows = await _read(visit, ledger.report, since, until, period)
+    return {
+        "starts": list(range(since, until, period)),
+        "period": period,
+        "total": _total(rows),
+        "series": _totals(rows, "start", "model"),
+        "models": _totals(rows, "model"),
+        "keys": _totals(rows, "key"),
+    }
+
+
+@_secured
+async def targets(visit: Visit) -> Json:
+    services = visit.services
+    healthy = await asyncio.to_thread(_health, services.metrics)
+    records = await _read(visit, _without_bodies, {}, 0, _LAST_TIME, _RECENT)
+    tries: dict[str, list[Json]] = {name: [] for name in sorted(services.catalog.targets)}
+    for record in reversed(records):
+        for attempt in record["attempts"]:
+            if attempt["result"] != "cancelled":  # which says nothing about the target
+                when = {"time": record["time"] + attempt["start"], "turn": record["request_id"]}
+                tries.setdefault(attempt["target"], []).append(attempt | when)
+    aliases = {name: alias.weights for name, alias in services.config.models.items()}
+    data = [
+        {
+            "target": name,
+            "healthy": healthy.get(name),
+            "aliases": [alias for alias, names in aliases.items() if name in names],
+            **_track_record(attempts),
+        }
+        for name, attempts in tries.items()
+    ]
+    return {"data": data, "turns": len(records)}
+
+
+def _health(metrics: Metrics) -> dict[str, bool]:
+    """From the rendered metrics, since only those hold every worker's view."""
+    lines = [line for line in metrics.render().splitlines() if line.startswith(b"turngate_target_healthy{")]
+    families = text_string_to_metric_families(b"\n".join(lines).decode())
+    return {sample.labels["target"]: sample.value > 0 for family in families for sample in family.samples}
+
+
+def _track_record(attempts: list[Json]) -> Json:
+    failed = [each for each in attempts if each["result"] != "ok"]
+    waits = [each["first_token_seconds"] for each in attempts if each["first_token_seconds"] is not None]
+    return {
+        "attempts": len(attempts),
+        "failures": len(failed),
+        "first_token_seconds": median(waits) if waits else None,
+        "latest": [each["result"] for each in attempts[-30:]],
+        "last_failure": failed[-1] if failed else None,
+    }
+
+
+async def _read(visit: Visit, query: Query[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+    """Read the store, with the turns that have only just ended in it."""
+    await visit.services.accounts.books.flush()
+    return await visit.services.database.read(query, *args, **kwargs)
+
+
+def _without_bodies(
+    connection: Connection, wanted: dict[str, str], since: float, until: float, limit: int
+) -> list[Json]:
+    """Runs in the store's thread, as records can be large."""
+    records = (orjson.loads(row.record) for row in ledger.find_turns(connection, wanted, since, until, limit))
+    return [{name: value for name, value in each.items() if name != "bodies"} for each in records]
+
+
+def _total(rows: list[Json]) -> Json:
+    return {name: sum(row[name] for row in rows) for name in ledger.SUMS}
+
+
+def _totals(rows: list[Json], *by: str) -> list[Json]:
+    groups: dict[tuple[object, ...], list[Json]] = defaultdict(list)
+    for row in rows:
+        groups[tuple(row[name] for name in by)].append(row)
+    return [dict(zip(by, group, strict=True)) | _total(members) for group, members in groups.items()]
+
+
+def _text(name: str, value: str) -> str:
+    if "\0" in value:
+        raise Invalid(name, "must not contain NUL")
+    return value
+
+
+def _number(visit: Visit, name: str, default: float, most: float) -> float:
+    try:
+        number = float(visit.exchange.query(name) or default)
+    except ValueError:
+        number = math.nan
+    if not 0 <= number <= most:
+        raise Invalid(name, f"must be a number from 0 to {most:.0f}")
+    return number
