@@ -48,6 +48,7 @@ def _sqlite(url: URL) -> Engine:
 
 def _set_up_sqlite(connection: sqlite3.Connection, _: Any) -> None:
     connection.isolation_level = None  # transactions begin when `begin_write` says so
+    connection.execute("PRAGMA page_size=8192")  # for a new file; a long prompt then takes half the writes
     deadline = time.monotonic() + _BUSY_SECONDS
     while True:
         try:
@@ -58,6 +59,7 @@ def _set_up_sqlite(connection: sqlite3.Connection, _: Any) -> None:
                 raise
             time.sleep(0.02)
     connection.execute("PRAGMA synchronous=NORMAL")  # survives a killed process, though not a power cut
+    connection.execute("PRAGMA wal_autocheckpoint=2000")
     connection.execute("PRAGMA secure_delete=ON")
 
 

@@ -36,7 +36,7 @@ def _owned(name: str, *columns: Column[Any]) -> Table:
 # Each response holds only what it added, and points at the one before.
 responses = _owned(
     "responses",
-    _column("parent_id", Text, True, index=True),
+    _column("parent_id", Text, True),
     _column("conversation_id", Text, True),
     _column("conversation_head", Text, True),  # the entry that it followed there
     _column("expires_at", Double, True, index=True),  # 0 once deleted; it stays while a later one needs it
@@ -46,9 +46,13 @@ responses = _owned(
     _column("transcript", LargeBinary),  # what the turn added, as packed items
     _column("target", Text),  # the provider/model that served it
     _column("upstream_ids", LargeBinary),  # what providers were asked to keep
-    _column("lease_until", Double, True, index=True),  # set while a background turn runs
+    _column("lease_until", Double, True),  # set while a background turn runs
     _column("cancelling", Boolean),
 )
+
+for _sparse in (responses.c.parent_id, responses.c.lease_until):  # most rows then write to neither index
+    _given = _sparse.is_not(None)
+    Index(f"ix_responses_{_sparse.name}", _sparse, sqlite_where=_given, postgresql_where=_given)
 
 # A background response's stream, in batches.
 frames = Table(

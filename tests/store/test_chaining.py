@@ -174,10 +174,6 @@ def test_an_unfinished_turn_is_not_chained_from(gateway, sim, last_step, fields)
     assert sim.seen()[-1].results == ["found one"]
 
 
-@pytest.mark.xfail(
-    reason="FIX: translators/wires/openai_responses/request.py: with store: true, a reasoning item's id is "
-    "refused unless the next item has its id too"
-)
 def test_a_whole_history_with_reasoning_is_taken_by_a_provider_that_stores(gateway, sim):
     sim.script(GPT, researcher, Reply("Half", stop="length"))
     client = PreviousResponse(gateway)

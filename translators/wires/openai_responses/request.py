@@ -114,7 +114,7 @@ def _input(prompt: Prompt, custom: set[str]) -> list[Json]:
                 items.append({"type": kind, "call_id": item.call_id, "output": output})
                 loaded += [_tool(deferred.pop(name), custom) for name in item.loads or () if name in deferred]
             elif isinstance(item, Reasoning):
-                items.append(_reasoning(item))
+                items.append(_reasoning(item, prompt.keep))
         items += calls
         while items and items[-1]["type"] == "reasoning":
             items.pop()  # refused without the item that followed it
@@ -131,7 +131,7 @@ def _message(message: Message) -> Json:
     return {"type": "message", "role": "assistant", "content": text_of(message.parts), **phase}
 
 
-def _reasoning(item: Reasoning) -> Json:
+def _reasoning(item: Reasoning, stored: bool) -> Json:
     if not item.signature:
         return {
             "type": "reasoning",
@@ -139,7 +139,8 @@ def _reasoning(item: Reasoning) -> Json:
             "content": [{"type": "reasoning_text", "text": item.text}],
         }
     summary = [{"type": "summary_text", "text": item.text}] if item.text else []
-    named = {"id": item.form} if item.form else {}
+    # A provider that stores would look the id up, and then want the ids of the items that followed it.
+    named = {"id": item.form} if item.form and not stored else {}
     return {"type": "reasoning", **named, "summary": summary, "encrypted_content": item.signature}
 
 

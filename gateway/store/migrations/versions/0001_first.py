@@ -102,8 +102,11 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_index("ix_responses_expires_at", "responses", ["expires_at"])
-    op.create_index("ix_responses_lease_until", "responses", ["lease_until"])
-    op.create_index("ix_responses_parent_id", "responses", ["parent_id"])
+    for name in ("lease_until", "parent_id"):
+        given = sa.text(f"{name} IS NOT NULL")
+        op.create_index(
+            f"ix_responses_{name}", "responses", [name], sqlite_where=given, postgresql_where=given
+        )
     op.create_table(
         "settings",
         sa.Column("name", sa.Text(), nullable=False),
