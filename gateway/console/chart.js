@@ -32,7 +32,12 @@ export function chart(title, columns, format, smallestStep = 0) {
     );
     return svg(
       "g.column",
-      { onpointerenter: show, onfocus: show, tabindex: parts.length > 0 && 0, "aria-label": `${label}: ${summary}` },
+      {
+        onpointerenter: show,
+        onfocus: show,
+        tabindex: parts.length > 0 && 0,
+        "aria-label": `${label}: ${summary}`,
+      },
       svg("rect.hover", { x: x(index), width: x(1), y: 0, height: TOP + PLOT }),
       unknown && svg("rect.unknown", { ...place, y: 1, height: y(height) - 1 }),
       stack,
@@ -40,5 +45,9 @@ export function chart(title, columns, format, smallestStep = 0) {
         svg("text", { x: x(index + 0.5), y: TOP + PLOT + 18, "text-anchor": "middle" }, label),
     );
   });
-  return h("div.chart", readout, svg("svg", { role: "group", "aria-label": title, height: TOP + PLOT + 24 }, grid, bars));
+  return h(
+    "div.chart",
+    readout,
+    svg("svg", { role: "group", "aria-label": title, height: TOP + PLOT + 24 }, grid, bars),
+  );
 }

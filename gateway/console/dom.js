@@ -17,7 +17,8 @@ function build(create, spec, rest) {
   element.classList.add(...classes.filter(Boolean));
   const attributes = rest[0]?.constructor === Object ? rest.shift() : {};
   for (const [name, value] of Object.entries(attributes)) {
-    if (name === "style") Object.assign(element.style, value); // the policy refuses a style attribute
+    if (name === "style")
+      Object.assign(element.style, value); // the policy refuses a style attribute
     else if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
     else if (value != null && value !== false) element.setAttribute(name, value === true ? "" : value);
   }

@@ -24,7 +24,8 @@ export function aboutTime(record) {
   }[kind]();
   return present([
     `${percent(seconds, record.seconds)} was spent ${cause}.`,
-    record.first_token_seconds != null && `The first token came after ${duration(record.first_token_seconds)}.`,
+    record.first_token_seconds != null &&
+      `The first token came after ${duration(record.first_token_seconds)}.`,
   ]);
 }
 
@@ -36,12 +37,16 @@ export function aboutCost({ usage, attempts, steps }, { demo }) {
   const [first, last] = [counted[0].usage.input, counted.at(-1).usage.input];
   return present([
     unpriced.length && `No price is known for ${distinct(unpriced.map((a) => a.target))}.`,
-    unpriced.length && (demo ? "Real models are priced step by step." : "Add one under “prices” in turngate.yaml."),
-    usage.cost && steps > 1 && `Step ${dearest.step} of ${steps} cost the most: ${dollars(dearest.usage.cost)}.`,
+    unpriced.length &&
+      (demo ? "Real models are priced step by step." : "Add one under “prices” in turngate.yaml."),
+    usage.cost &&
+      steps > 1 &&
+      `Step ${dearest.step} of ${steps} cost the most: ${dollars(dearest.usage.cost)}.`,
     last > 2 * first && last > 1000 && `The prompt grew from ${count(first)} to ${count(last)} tokens.`,
     usage.cache_read && `${percent(usage.cache_read, usage.input)} of the input was read from the cache.`,
     !usage.cache_read && usage.input > 4000 && "None of the input was read from the cache.",
-    usage.reasoning > usage.output / 2 && `${percent(usage.reasoning, usage.output)} of the output was reasoning.`,
+    usage.reasoning > usage.output / 2 &&
+      `${percent(usage.reasoning, usage.output)} of the output was reasoning.`,
     usage.estimated && "Some counts are estimates, as the provider did not report them.",
   ]);
 }

@@ -60,7 +60,11 @@ function showFrame(section, id) {
 }
 
 const failed = (error) =>
-  empty("This page could not be loaded", notice("bad", error.message), h("button", { onclick: show }, "Try again"));
+  empty(
+    "This page could not be loaded",
+    notice("bad", error.message),
+    h("button", { onclick: show }, "Try again"),
+  );
 
 addEventListener("hashchange", show);
 nav.addEventListener("click", ({ target }) => target.hash === location.hash && show());

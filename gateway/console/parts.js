@@ -12,28 +12,43 @@ export const outcomeBadge = (outcome) => badge(toneOf(outcome), words(outcome));
 export const turnUrl = (id) => `#/turns/${encodeURIComponent(id)}`;
 export const code = (text) => h("pre", { tabindex: 0 }, indented(text));
 export const field = (label, control) => h("label.field", h("span", label), control);
-export const notice = (tone, ...content) => h(`p.notice.${tone}`, { role: tone === "bad" && "alert" }, content);
+export const notice = (tone, ...content) =>
+  h(`p.notice.${tone}`, { role: tone === "bad" && "alert" }, content);
 export const empty = (title, ...content) => h("div.empty", h("h2", title), content);
 export const heading = (title, ...controls) => h("div.heading", h("h1", title), controls);
-export const card = (title, ...content) => h("section.card", { "aria-label": title }, h("h2", title), content);
+export const card = (title, ...content) =>
+  h("section.card", { "aria-label": title }, h("h2", title), content);
 export const toPlayground = () => h("a.button.primary", { href: "#/playground" }, "Open the playground");
 export const legend = (entries) =>
-  h("ul.legend", entries.map(([colour, ...text]) => h("li", h(`i.${colour}`), text)));
+  h(
+    "ul.legend",
+    entries.map(([colour, ...text]) => h("li", h(`i.${colour}`), text)),
+  );
 
 /** `options` are [value, label] pairs. */
 export const select = (attributes, options, chosen) =>
-  h("select", attributes, options.map(([value, label]) => h("option", { value, selected: value === chosen }, label)));
+  h(
+    "select",
+    attributes,
+    options.map(([value, label]) => h("option", { value, selected: value === chosen }, label)),
+  );
 
 /** `columns` are [heading, row => cell, classes]. */
 export function table(columns, rows) {
   const head = columns.map(([name, , classes = ""]) => h(`th.${classes}`, { scope: "col" }, name));
   const line = (row) =>
-    h("tr", columns.map(([name, cell, classes = ""]) => h(`td.${classes}`, { "data-label": name }, cell(row))));
+    h(
+      "tr",
+      columns.map(([name, cell, classes = ""]) => h(`td.${classes}`, { "data-label": name }, cell(row))),
+    );
   return h("div.scroll", h("table", h("thead", h("tr", head)), h("tbody", rows.map(line))));
 }
 
 /** Names and values, without those that are missing. */
 export function facts(values) {
   const known = Object.entries(values).filter(([, value]) => value);
-  return h("dl.facts", known.map(([name, value]) => h("div", h("dt", name), h("dd", value))));
+  return h(
+    "dl.facts",
+    known.map(([name, value]) => h("div", h("dt", name), h("dd", value))),
+  );
 }

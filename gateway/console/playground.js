@@ -57,7 +57,11 @@ function build(about, thread, choices) {
   }
 
   function answer(requests, approve) {
-    const input = requests.map(({ id }) => ({ type: "mcp_approval_response", approval_request_id: id, approve }));
+    const input = requests.map(({ id }) => ({
+      type: "mcp_approval_response",
+      approval_request_id: id,
+      approve,
+    }));
     ask(`${approve ? "Approved" : "Denied"}: ${requests.map(({ name }) => name).join(", ")}`, input);
   }
 
@@ -85,7 +89,12 @@ function build(about, thread, choices) {
 
   draw();
   const hint = h("span.muted.small.hint", "Enter sends, Shift+Enter adds a line, Esc stops");
-  const composer = h("form.composer", { onsubmit }, message, h("div.row", hint, clearButton, stopButton, sendButton));
+  const composer = h(
+    "form.composer",
+    { onsubmit },
+    message,
+    h("div.row", hint, clearButton, stopButton, sendButton),
+  );
   return h("div.playground", { onshown: toEnd }, choices.form, h("section.card.chat", log, composer));
 }
 
@@ -96,6 +105,9 @@ function welcome(about, ask) {
     h("p", "Reasoning, tool calls and text stream in here. Each reply links to its timeline and cost."),
     h("button", { onclick: () => ask(example) }, example),
     about.demo &&
-      h("p.small", "These models are simulated. For real ones, set a provider's API key and restart the gateway."),
+      h(
+        "p.small",
+        "These models are simulated. For real ones, set a provider's API key and restart the gateway.",
+      ),
   );
 }

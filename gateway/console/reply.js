@@ -35,14 +35,19 @@ export class ReplyView {
   #approval(asked) {
     return h(
       "div.row",
-      h("button.primary", { onclick: () => this.answer(asked, true) }, `Approve ${plural(asked.length, "call")}`),
+      h(
+        "button.primary",
+        { onclick: () => this.answer(asked, true) },
+        `Approve ${plural(asked.length, "call")}`,
+      ),
       h("button", { onclick: () => this.answer(asked, false) }, "Deny"),
     );
   }
 }
 
 function drawItem(item, running) {
-  const text = item.streamed ?? (item.summary ?? item.content)?.map((part) => part.text ?? part.refusal).join("");
+  const text =
+    item.streamed ?? (item.summary ?? item.content)?.map((part) => part.text ?? part.refusal).join("");
   switch (item.type) {
     case "message":
       return h("p.text", text);

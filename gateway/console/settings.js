@@ -5,7 +5,13 @@ import { h } from "./dom.js";
 import { field, notice, select } from "./parts.js";
 
 const SAVED = "turngate.settings";
-const EFFORTS = [["", "Model's default"], ["none", "Off"], ["low", "Low"], ["medium", "Medium"], ["high", "High"]];
+const EFFORTS = [
+  ["", "Model's default"],
+  ["none", "Off"],
+  ["low", "Low"],
+  ["medium", "Medium"],
+  ["high", "High"],
+];
 
 /** Gives the form, and a function for the request's fields. */
 export async function settings(about) {
@@ -14,7 +20,12 @@ export async function settings(about) {
   const chosen = new Set(saved.tools);
 
   const listed = select({}, [...models.map(({ id }) => [id, id]), ["", "Another…"]], saved.listed);
-  const typed = h("input", { value: saved.typed, placeholder: "provider/model", required: true, spellcheck: "false" });
+  const typed = h("input", {
+    value: saved.typed,
+    placeholder: "provider/model",
+    required: true,
+    spellcheck: "false",
+  });
   const typedField = field("Model name", typed);
   const effort = select({}, EFFORTS, saved.effort);
   const instructions = h("textarea", { rows: 4, placeholder: "Optional system prompt" }, saved.instructions);
@@ -31,7 +42,10 @@ export async function settings(about) {
       box.disabled = always.includes(box.value);
       box.checked = box.disabled || chosen.has(box.value);
     }
-    const values = Object.entries({ listed, typed, effort, instructions }).map(([name, each]) => [name, each.value]);
+    const values = Object.entries({ listed, typed, effort, instructions }).map(([name, each]) => [
+      name,
+      each.value,
+    ]);
     sessionStorage.setItem(SAVED, JSON.stringify({ ...Object.fromEntries(values), tools: [...chosen] }));
   }
 
@@ -45,7 +59,8 @@ export async function settings(about) {
       "fieldset",
       h("legend", "Server tools"),
       servers.map((server, index) => serverChoice(server, boxes[index])),
-      !servers.length && h("p.muted.small", "None yet. Add some under ", h("code", "tools"), " in turngate.yaml."),
+      !servers.length &&
+        h("p.muted.small", "None yet. Add some under ", h("code", "tools"), " in turngate.yaml."),
     ),
     field("Instructions", instructions),
   );
@@ -55,7 +70,9 @@ export async function settings(about) {
     model: model(),
     instructions: instructions.value || undefined,
     reasoning: effort.value ? { effort: effort.value } : undefined,
-    tools: boxes.filter((box) => box.checked && !box.disabled).map((box) => ({ type: "mcp", server_label: box.value })),
+    tools: boxes
+      .filter((box) => box.checked && !box.disabled)
+      .map((box) => ({ type: "mcp", server_label: box.value })),
   });
   return { form, fields };
 }

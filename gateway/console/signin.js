@@ -14,7 +14,12 @@ export function signIn(refusal, retry) {
     "form.card.signin",
     { onsubmit },
     h("h1", "Sign in"),
-    h("p.muted", "The console shows every key's turns, so it needs a key with ", h("code", "admin: true"), "."),
+    h(
+      "p.muted",
+      "The console shows every key's turns, so it needs a key with ",
+      h("code", "admin: true"),
+      ".",
+    ),
     field("Admin key", key),
     hasKey() && notice("bad", refusal.message),
     h("button.primary", "Sign in"),

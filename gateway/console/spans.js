@@ -23,8 +23,11 @@ export function spansOf(record) {
     if (before?.step === attempt.step && wentWrong(before)) {
       span.after = before.target === attempt.target ? "retry" : "fallback";
       const seconds = attempt.start - end(before);
-      const again = record.attempts.slice(0, index).some((a) => a.step === span.step && a.target === span.target);
-      if (again && seconds >= SHORTEST_WAIT) spans.push({ kind: "backoff", step: span.step, start: end(before), seconds });
+      const again = record.attempts
+        .slice(0, index)
+        .some((a) => a.step === span.step && a.target === span.target);
+      if (again && seconds >= SHORTEST_WAIT)
+        spans.push({ kind: "backoff", step: span.step, start: end(before), seconds });
     }
     spans.push(span);
   });

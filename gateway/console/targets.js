@@ -17,7 +17,11 @@ const COLUMNS = [
 
 export async function targets({ go }) {
   const { data, turns } = await get("console/api/targets");
-  const none = empty("No targets yet", h("p", "A target appears here once an alias names it or a turn calls it."), toPlayground());
+  const none = empty(
+    "No targets yet",
+    h("p", "A target appears here once an alias names it or a turn calls it."),
+    toPlayground(),
+  );
   return h(
     "div.page",
     heading("Targets", h("button", { id: "refresh", onclick: () => go(location.hash) }, "Refresh")),
@@ -44,5 +48,8 @@ function latest({ latest }) {
 
 function lastFailure({ last_failure: failure }) {
   if (!failure) return "–";
-  return [h("a", { href: turnUrl(failure.turn) }, words(failure.result)), h("div.muted.small", moment(failure.time))];
+  return [
+    h("a", { href: turnUrl(failure.turn) }, words(failure.result)),
+    h("div.muted.small", moment(failure.time)),
+  ];
 }

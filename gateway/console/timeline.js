@@ -10,13 +10,23 @@ export function timeline(record) {
   if (!spans.length) return h("p.muted", "The turn ended before any provider was called.");
   const along = (seconds) => `${(100 * seconds) / record.seconds}%`;
   const every = roundStep(record.seconds, 5);
-  const ticks = Array.from({ length: Math.ceil((0.92 * record.seconds) / every) }, (_, index) => index * every);
+  const ticks = Array.from(
+    { length: Math.ceil((0.92 * record.seconds) / every) },
+    (_, index) => index * every,
+  );
   const axis = ticks.map((tick) => h("span", { style: { left: along(tick) } }, tick ? duration(tick) : "0"));
   const figures = ["Time", "In", "Out", "Cost"].map((name) => h("span.figure", name));
   return [
     h(
       "div.timeline",
-      h("div.line.axis", { "aria-hidden": "true" }, h("span", "Step"), h("span"), h("div.track", axis), figures),
+      h(
+        "div.line.axis",
+        { "aria-hidden": "true" },
+        h("span", "Step"),
+        h("span"),
+        h("div.track", axis),
+        figures,
+      ),
       spans.map((span, index) => row(span, span.step !== spans[index - 1]?.step, along, every)),
     ),
     legend([
@@ -31,7 +41,8 @@ export function timeline(record) {
 
 function row(span, opensStep, along, every) {
   const { kind, usage } = span;
-  const waited = kind === "model" && Math.min(1, (span.first_token_seconds ?? Infinity) / (span.seconds || 1));
+  const waited =
+    kind === "model" && Math.min(1, (span.first_token_seconds ?? Infinity) / (span.seconds || 1));
   const bar = h(
     `i.bar.${kind === "tool" && wentWrong(span) ? "failed" : kind}`,
     { style: { left: along(span.start), width: along(span.seconds) } },
@@ -41,9 +52,12 @@ function row(span, opensStep, along, every) {
     h("span.step", opensStep && span.step),
     h("span.what", label(span)),
     h("span.track", { style: { backgroundSize: along(every) } }, bar),
-    [duration(span.seconds), usage && count(usage.input), usage && count(usage.output), usage && dollars(usage.cost)].map(
-      (figure) => h("span.figure", figure),
-    ),
+    [
+      duration(span.seconds),
+      usage && count(usage.input),
+      usage && count(usage.output),
+      usage && dollars(usage.cost),
+    ].map((figure) => h("span.figure", figure)),
   ];
   return h(`details.span.${opensStep ? "opens" : ""}`, h("summary.line", line), facts(particulars(span)));
 }

@@ -16,7 +16,11 @@ export async function turn({ about, id }) {
   const { usage } = record;
   const times = timeByKind(record).map(([kind, seconds]) => [kind, KINDS[kind], seconds]);
   const tokens = [
-    ["fresh", usage.cache_read || usage.cache_write ? "Uncached input" : "Input", usage.input - usage.cache_read - usage.cache_write],
+    [
+      "fresh",
+      usage.cache_read || usage.cache_write ? "Uncached input" : "Input",
+      usage.input - usage.cache_read - usage.cache_write,
+    ],
     ["cached", "Cache read", usage.cache_read],
     ["written", "Cache write", usage.cache_write],
     ["output", "Output", usage.output],
@@ -32,7 +36,12 @@ export async function turn({ about, id }) {
     ),
     h(
       "div.verdicts",
-      card("Time", h("p.big", duration(record.seconds)), split(times, duration), sentences(aboutTime(record))),
+      card(
+        "Time",
+        h("p.big", duration(record.seconds)),
+        split(times, duration),
+        sentences(aboutTime(record)),
+      ),
       card("Cost", h("p.big", cost), split(tokens, count), sentences(aboutCost(record, about))),
       card(
         "Outcome",
@@ -58,7 +67,11 @@ async function find(id, again = true) {
   }
 }
 
-const sentences = (list) => h("ul.findings", list.map((sentence) => h("li", sentence)));
+const sentences = (list) =>
+  h(
+    "ul.findings",
+    list.map((sentence) => h("li", sentence)),
+  );
 
 /** `parts` are [colour, name, amount]. */
 function split(parts, format) {
@@ -73,7 +86,8 @@ function split(parts, format) {
 }
 
 function details(record) {
-  const others = (name) => record[name] && h("a", { href: `#/turns?${queryString({ [name]: record[name] })}` }, record[name]);
+  const others = (name) =>
+    record[name] && h("a", { href: `#/turns?${queryString({ [name]: record[name] })}` }, record[name]);
   return facts({
     "Last target": record.target,
     Key: others("key"),
@@ -90,11 +104,25 @@ function details(record) {
 
 function bodies({ bodies }, about) {
   if (bodies) {
-    return h("div.io", h("div", h("h3", "Request"), code(bodies.request)), h("div", h("h3", "Reply"), code(bodies.reply)));
+    return h(
+      "div.io",
+      h("div", h("h3", "Request"), code(bodies.request)),
+      h("div", h("h3", "Reply"), code(bodies.reply)),
+    );
   }
   return about.bodies
-    ? h("p.muted", "Not kept: the request had ", h("code", "store: false"), ", or came before bodies were switched on.")
-    : h("p.muted", "Not kept. To keep them, set ", h("code", "telemetry: {bodies: true}"), " in turngate.yaml.");
+    ? h(
+        "p.muted",
+        "Not kept: the request had ",
+        h("code", "store: false"),
+        ", or came before bodies were switched on.",
+      )
+    : h(
+        "p.muted",
+        "Not kept. To keep them, set ",
+        h("code", "telemetry: {bodies: true}"),
+        " in turngate.yaml.",
+      );
 }
 
 function missing({ retention_days: days }) {

@@ -26,8 +26,10 @@ export async function turns({ about, query, go }) {
 }
 
 function search(about, filters, go) {
-  const text = (name, placeholder) => h("input", { id: name, name, placeholder, value: filters[name], spellcheck: "false" });
-  const time = (name) => h("input", { id: name, name, type: "datetime-local", value: localTime(filters[name]) });
+  const text = (name, placeholder) =>
+    h("input", { id: name, name, placeholder, value: filters[name], spellcheck: "false" });
+  const time = (name) =>
+    h("input", { id: name, name, type: "datetime-local", value: localTime(filters[name]) });
   const outcomes = [["", "Any"], ...about.outcomes.map((outcome) => [outcome, words(outcome)])];
   const onsubmit = (event) => {
     event.preventDefault();
@@ -95,6 +97,11 @@ const noMatch = () =>
 const noTurns = () =>
   empty(
     "No turns yet",
-    h("p", "Each one appears here when it ends. Point a client at ", h("code", baseUrl), ", or send one yourself."),
+    h(
+      "p",
+      "Each one appears here when it ends. Point a client at ",
+      h("code", baseUrl),
+      ", or send one yourself.",
+    ),
     toPlayground(),
   );

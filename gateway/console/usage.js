@@ -14,9 +14,17 @@ const bySize = (rows) => rows.toSorted((a, b) => b.cost - a.cost || tokens(b) - 
 export async function usage({ query: { days = "1" } }) {
   const report = await get("console/api/usage", { days });
   const ranges = Object.entries(RANGES).map(([value, label]) =>
-    h("a", { id: `days-${value}`, href: `#/usage?days=${value}`, "aria-current": value === days && "true" }, label),
+    h(
+      "a",
+      { id: `days-${value}`, href: `#/usage?days=${value}`, "aria-current": value === days && "true" },
+      label,
+    ),
   );
-  const nothing = empty("No usage in this period", h("p", "Tokens and cost add up here by model and key."), toPlayground());
+  const nothing = empty(
+    "No usage in this period",
+    h("p", "Tokens and cost add up here by model and key."),
+    toPlayground(),
+  );
   return h(
     "div.page",
     heading("Usage", h("div.segments", ranges)),
@@ -27,8 +35,13 @@ export async function usage({ query: { days = "1" } }) {
 function content(report) {
   const { total } = report;
   const models = bySize(report.models);
-  const colour = (name) => `series-${Math.min(COLOURS, models.findIndex(({ model }) => model === name))}`;
-  const measure = (title, size, note, ...drawing) => card(title, h("p.big", size), h("p.muted.small", note), chart(title, ...drawing));
+  const colour = (name) =>
+    `series-${Math.min(
+      COLOURS,
+      models.findIndex(({ model }) => model === name),
+    )}`;
+  const measure = (title, size, note, ...drawing) =>
+    card(title, h("p.big", size), h("p.muted.small", note), chart(title, ...drawing));
   const over = (value, summary) => columns(report, colour, value, summary);
   const costs = over((row) => row.cost, spend).map((column) => ({ ...column, unknown: column.unpriced > 0 }));
   const keyed = report.keys.some(({ key }) => key);
@@ -38,7 +51,9 @@ function content(report) {
       measure(
         "Cost",
         spend(total),
-        total.unpriced ? `${plural(total.unpriced, "request")} had no known price.` : "Every request had a price.",
+        total.unpriced
+          ? `${plural(total.unpriced, "request")} had no known price.`
+          : "Every request had a price.",
         costs,
         dollars,
       ),
@@ -53,8 +68,13 @@ function content(report) {
       measure(
         "Requests",
         count(total.turns),
-        total.estimated ? `${count(total.estimated)} failed, were cancelled or have estimated counts.` : "Turns and embeddings.",
-        over((row) => row.turns, (row) => count(row.turns)),
+        total.estimated
+          ? `${count(total.estimated)} failed, were cancelled or have estimated counts.`
+          : "Turns and embeddings.",
+        over(
+          (row) => row.turns,
+          (row) => count(row.turns),
+        ),
         compact,
         1,
       ),
@@ -64,14 +84,24 @@ function content(report) {
       ...(models.length > COLOURS ? [[`series-${COLOURS}`, "Others"]] : []),
       ...(total.unpriced ? [["unknown", "Cost not known"]] : []),
     ]),
-    h("section.card.flush", breakdown("Model", (row) => row.model, models)),
-    keyed && h("section.card.flush", breakdown("Key", (row) => row.key || "(no key)", bySize(report.keys))),
+    h(
+      "section.card.flush",
+      breakdown("Model", (row) => row.model, models),
+    ),
+    keyed &&
+      h(
+        "section.card.flush",
+        breakdown("Key", (row) => row.key || "(no key)", bySize(report.keys)),
+      ),
     report.period > 3600 && h("p.muted.small", "Days are UTC's, as they are for budgets."),
   ];
 }
 
 function columns({ starts, series, period }, colour, value, summary) {
-  const style = period > 3600 ? { month: "short", day: "numeric", timeZone: "UTC" } : { timeStyle: "short", hourCycle: "h23" };
+  const style =
+    period > 3600
+      ? { month: "short", day: "numeric", timeZone: "UTC" }
+      : { timeStyle: "short", hourCycle: "h23" };
   return starts.map((start) => {
     const rows = series.filter((row) => row.start === start);
     const names = ["turns", "input", "output", "cost", "unpriced"];
