@@ -130,10 +130,6 @@ def test_the_next_turn_extends_the_reclaimed_prompt(gateway, sim, surface, store
     assert len(after.calls) < 9 and extends(after, before) and after.signatures
 
 
-@pytest.mark.xfail(
-    reason="FIX: wires/openai_responses/request.py: with store on, reasoning goes back with its id, and its "
-    "call without one"
-)
 def test_a_chained_turn_is_sent_whole_after_each_reclaim_and_then_chains_again(serve, sim):
     wire, config = "openai-responses", providers(sim.origin)
     config[wire]["continuity"] = True
