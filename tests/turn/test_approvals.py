@@ -60,9 +60,7 @@ def test_a_call_waits_for_approval_and_then_runs(gateway, sim, way, wire):
 
 @each_way
 @pytest.mark.parametrize(("approve", "result"), [(True, "noted a"), (False, "denied this call. Too risky.")])
-def test_later_turns_see_what_became_of_the_call(gateway, sim, way, approve, result, request):
-    if way == "replay":
-        request.applymarker(pytest.mark.xfail(reason="FIX: translators/recall.py: the call's result is lost"))
+def test_later_turns_see_what_became_of_the_call(gateway, sim, way, approve, result):
     sim.script(MODEL, Reply(NOTE), DONE, DONE)
     asked = Asked(gateway, way)
     asked.go_on(asked.answers(approve, reason="Too risky."))
@@ -74,11 +72,7 @@ def test_later_turns_see_what_became_of_the_call(gateway, sim, way, approve, res
 
 @each_way
 @pytest.mark.parametrize("approve", [True, False])
-def test_one_approval_can_follow_another(gateway, sim, way, approve, request):
-    if way == "replay" and not approve:
-        request.applymarker(
-            pytest.mark.xfail(reason="FIX: responses/input.py: an old denial is taken as new")
-        )
+def test_one_approval_can_follow_another(gateway, sim, way, approve):
     sim.script(MODEL, Reply(NOTE), Reply(Call("note", {"text": "b"})), DONE)
     asked = Asked(gateway, way)
     asked.go_on(asked.answers(approve))
