@@ -88,6 +88,7 @@ class Result:
     parts: list[Part]
     error: bool = False
     loads: list[str] | None = None  # deferred tools that are callable from here on
+    resumed: str = ""  # if a later turn answered this call after an approval, the id that it used
     cache: Json | None = None
 
 

@@ -16,6 +16,12 @@ from translators.items import Anchor, Call, Item, Message, Part, Reasoning, Resu
 _OUR_CALL = re.compile(r"call_([0-9a-f]{24})_\d+").fullmatch
 
 
+def denial(call_id: str, reason: str) -> Result:
+    return Result(
+        call_id, [Text(f"Not run: the user denied this call. {reason}".rstrip())], True, resumed="denied"
+    )
+
+
 def our_call_id(token: str, number: int) -> str:
     return f"call_{token}_{number}"
 
@@ -42,15 +48,18 @@ def find_replies(items: list[Item]) -> list[Span]:
             continue
         if isinstance(item, Result) and item.call_id not in server_calls:
             continue
-        if not spans or spans[-1].end != index:
+        if not spans or spans[-1].end != index or (_resumed(item) and not _resumed(items[index - 1])):
             spans.append(Span(index, index))
         spans[-1].end = index + 1
-        if isinstance(item, Call):
-            if item.server:
-                server_calls.add(item.id)
-            if ours := _OUR_CALL(item.id):
-                spans[-1].tokens[ours[1]] = None
+        if isinstance(item, Call) and item.server:
+            server_calls.add(item.id)
+        if ours := _OUR_CALL(item.id if isinstance(item, Call) else _resumed(item)):
+            spans[-1].tokens[ours[1]] = None
     return spans
+
+
+def _resumed(item: Item) -> str:
+    return item.resumed if isinstance(item, Result) else ""
 
 
 class Digest:

@@ -9,7 +9,7 @@ from gateway.store.database import StoreFailure
 from gateway.store.sql import expiry
 from gateway.turn.plan import Plan
 from gateway.turn.services import Services
-from translators.items import Call, Item, Json, Reasoning
+from translators.items import Call, Item, Json, Reasoning, Result
 from translators.packing import pack, unpack
 from translators.recall import Digest, Span, find_replies, has_our_calls, restored
 
@@ -21,7 +21,8 @@ def is_hidden(said: list[Item]) -> bool:
     """Whether a turn holds what a client won't send back and the model will want."""
     calls = [item for item in said if isinstance(item, Call)]
     signed = any(isinstance(item, Reasoning) and item.signature for item in said)
-    return any(call.server for call in calls) or (signed and bool(calls))
+    resumed = any(isinstance(item, Result) for item in said)
+    return resumed or any(call.server for call in calls) or (signed and bool(calls))
 
 
 class Recall:

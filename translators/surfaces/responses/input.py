@@ -7,13 +7,14 @@ from functools import partial
 from translators.errors import Invalid
 from translators.items import Call, Item, Json, Media, Message, Part, Reasoning, Result, Text, to_json
 from translators.packing import Seal
-from translators.recall import unsealed
+from translators.recall import denial, unsealed
 from translators.surfaces import files
 from translators.surfaces.ask import Ask, read_cache
 from translators.surfaces.fields import each, get, inside, need, one_of
 from translators.surfaces.responses.tools import read_call, read_tools
 
 # Records of what was run for the client, which hold nothing for a model.
+_MODELS_OWN = ("reasoning", "mcp_call", "mcp_approval_request", "function_call", "custom_tool_call")
 _RECORDS = ("mcp_list_tools", "web_search_call", "file_search_call", "code_interpreter_call")
 
 
@@ -50,6 +51,11 @@ class _Reader:
         )
         if self.results and kind not in ("mcp_call", "function_call", "custom_tool_call"):
             self.end_round()
+        if self.ask.approvals and (kind in _MODELS_OWN or item.get("role") == "assistant"):
+            # The model has spoken since, so these answers are history. What ran has its own item.
+            denied = {call_id: why for call_id, why in self.ask.approvals.items() if why is not None}
+            self.items += [denial(call_id, why) for call_id, why in denied.items()]
+            self.ask.approvals.clear()
         match kind:
             case "message":
                 self._message(item)
@@ -91,7 +97,6 @@ class _Reader:
         role = one_of(item, "role", ("user", "assistant", "system", "developer"))
         parts = self._parts(item, "content")
         if role == "assistant":
-            self.ask.approvals.clear()  # those that the model has answered are history
             self.items.append(
                 Message("assistant", parts, phase=one_of(item, "phase", ("commentary", "final_answer")))
             )
@@ -135,20 +140,22 @@ class _Reader:
             self.step = item.get("step")
         call = _server_call(item)
         call_id = _call_id(answered) if (answered := get(item, "approval_request_id", str)) else call.id
-        self.ask.approvals.pop(call_id, None)
-        if call_id == call.id:  # otherwise its approval request was the call
+        resumed = "" if call_id == call.id else call.id
+        if not resumed:  # otherwise its approval request was the call
             self.items.append(call)
         if (error := item.get("error")) is not None:
             said = error.get("content", error.get("message")) if isinstance(error, dict) else error
             self.results.append(
-                Result(call_id, [Text(said if isinstance(said, str) else to_json(said))], True)
+                Result(
+                    call_id, [Text(said if isinstance(said, str) else to_json(said))], True, resumed=resumed
+                )
             )
         elif (output := get(item, "output", str)) is not None:
-            self.results.append(Result(call_id, [Text(output)]))
+            self.results.append(Result(call_id, [Text(output)], resumed=resumed))
 
     def _approval(self, item: Json) -> None:
-        denial = None if need(item, "approve", bool) else get(item, "reason", str) or ""
-        self.ask.approvals[_call_id(need(item, "approval_request_id", str))] = denial
+        why = None if need(item, "approve", bool) else get(item, "reason", str) or ""
+        self.ask.approvals[_call_id(need(item, "approval_request_id", str))] = why
         self.reply_start = len(self.items)
 
     def _more_tools(self, item: Json) -> None:
