@@ -157,6 +157,7 @@ class Request:
     tools: list[Tool] = field(default_factory=list)
     tool_choice: Literal["auto", "none", "required"] = "auto"
     forced_tool: str = ""  # narrows "required" to one tool
+    forced_server: str = ""  # whose tool that is, if the client said
     parallel_calls: bool = True
     max_tokens: int | None = None
     effort: str = ""  # one of EFFORTS; empty leaves it to the model

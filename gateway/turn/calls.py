@@ -20,10 +20,10 @@ from translators.errors import Invalid
 from translators.events import ApprovalRequest, ClientCall, ToolCall
 from translators.items import Call, Item, Result
 from translators.packing import unpack
+from translators.recall import denial
 
 OVER_LIMIT = "Not run: this turn has used all its tool calls. Answer with what you have."
 MIXED = "Not run: these tools can't be called in one step. Call {ours} separately, before any other."
-DENIED = "Not run: the user denied this call."
 
 
 class Calls:
@@ -94,7 +94,7 @@ class Calls:
         transcript.said += [call for call in calls if call.id not in known]
         for call in calls:
             if (reason := answers[call.id]) is not None:
-                transcript.decline([call], f"{DENIED} {reason}".rstrip())
+                transcript.said.append(denial(call.id, reason))
         approved = self._within_limit([call for call in calls if answers[call.id] is None])
         await self._run(
             [ToolCall(replace(call, id=transcript.mint()), self._name(call), 0, call.id) for call in approved]

@@ -85,7 +85,7 @@ class Loop:
 
     def _declare_tools(self) -> None:
         toolbox, base = self._toolbox, self._base
-        forced = base.forced_tool and toolbox.forced(base.forced_tool)
+        forced = base.forced_tool and toolbox.forced(base.forced_tool, base.forced_server)
         if toolbox.declared or base.tools:
             toolbox.add_search(forced)
             self._base = replace(base, tools=toolbox.declared, forced_tool=forced)

@@ -44,12 +44,12 @@ class Toolbox:
         """With nothing of ours on offer, even an unknown name is the client's to deal with."""
         return name in self.client or not self.runs_tools
 
-    def forced(self, name: str) -> str:
+    def forced(self, name: str, server: str) -> str:
         """The declared name of the tool that `tool_choice` names."""
-        if name in self.client or name in self.runnable:
+        if not server and (name in self.client or name in self.runnable):
             return name
         for known, runnable in self.runnable.items():
-            if runnable.tool.name == name:
+            if runnable.tool.name == name and server in ("", runnable.tool.server):
                 return known
         raise Invalid("tool_choice", f"names '{name[:100]}', which is not among the tools")
 

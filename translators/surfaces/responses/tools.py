@@ -105,6 +105,7 @@ def read_choice(ask: Ask, choice: Json) -> None:
             request.tool_choice, request.forced_tool = "required", flat_name(choice)
         case "mcp":
             request.tool_choice, request.forced_tool = "required", get(choice, "name", str) or ""
+            request.forced_server = get(choice, "server_label", str) or ""
         case "allowed_tools":
             read_mode(ask, choice, "mode")
             names = each(

@@ -104,6 +104,7 @@ def _tool(tool: Tool) -> Json:
 def _messages(prompt: Prompt) -> list[Json]:
     # Content is always a list of blocks, so that a cache marker adds a key and changes nothing else.
     deferred = {tool.name for tool in prompt.toolset.tools if tool.deferred}
+    direct: set[str] = set()  # calls of deferred tools, whose results must be their output
     messages: list[Json] = []
     for run in prompt.runs:
         blocks: list[Json] = []
@@ -111,11 +112,11 @@ def _messages(prompt: Prompt) -> list[Json]:
             if isinstance(item, Message):
                 blocks += [_part(part) for part in item.parts]
             elif isinstance(item, Result):
-                blocks.append(_result(item, deferred))
+                blocks.append(_result(item, set() if item.call_id in direct else deferred))
             else:
                 blocks.append(_block(item))
-                if deferred and isinstance(item, Call):
-                    deferred.discard(item.name)  # its result must be its output, not a reference
+                if isinstance(item, Call) and item.name in deferred:
+                    direct.add(item.id)
         if run.by_model:
             while len(blocks) > 1 and blocks[-1]["type"] in ("thinking", "redacted_thinking"):
                 blocks.pop()  # a turn may not end in thinking
