@@ -221,7 +221,9 @@ class ResponsesReply(Reply):
         self._done(writing.index, status)
 
     def _end_reasoning(self, item: Reasoning) -> None:
-        sealed = {"encrypted_content": self._seal.close([item])} if item.signature else {}
+        # With nothing stored, the AI SDK drops any reasoning item that has no sealed copy, signed or not.
+        needed = item.signature or self.ask.store is False
+        sealed = {"encrypted_content": self._seal.close([item])} if needed else {}
         if self._writing and self._writing.item["type"] == "reasoning":
             self._writing.item.update(sealed)
             self._end_writing()
