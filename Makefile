@@ -21,7 +21,7 @@ test-live: install
 	$(BIN)/pytest -m live -v -s tests/live $(ARGS)
 
 test-clients: install
-	$(BIN)/pytest -q -m clients tests/clients $(ARGS)
+	$(BIN)/pytest -q -n 2 -m clients tests/clients $(ARGS)
 
 test-packaging: install
 	$(BIN)/pytest -q -m packaging tests/packaging $(ARGS)

@@ -13,6 +13,8 @@ import orjson
 
 from translators.items import Anchor, Call, Item, Message, Part, Reasoning, Result, Text, parse_arguments
 
+# pydantic-ai sends reasoning back inside the text.
+_THOUGHT = re.compile(r"<think>\n.*?(?:\n</think>|\Z)", re.DOTALL)
 _OUR_CALL = re.compile(r"call_([0-9a-f]{24})_\d+").fullmatch
 
 
@@ -77,7 +79,7 @@ class Digest:
 
     def next(self, text: str, calls: list[Call]) -> str:
         made = [(call.name, parse_arguments(call.arguments)) for call in calls]
-        self._hash.update(orjson.dumps([text.strip(), made], option=orjson.OPT_SORT_KEYS))
+        self._hash.update(orjson.dumps([_THOUGHT.sub("", text).strip(), made], option=orjson.OPT_SORT_KEYS))
         return self._hash.hexdigest()
 
     def _add_inputs(self, items: list[Item]) -> None:

@@ -10,6 +10,7 @@ from translators.profiles import Target
 from translators.schemas import Inexpressible, for_claude_grammar, object_root, only_objects
 
 _LEGAL_NAME = re.compile(r"[a-zA-Z_][a-zA-Z0-9_-]{0,63}").fullmatch  # what all five wires take
+_LIVE = "external_web_access"
 _USUAL_SEARCH = (("search_context_size", "medium"), ("external_web_access", True))
 
 
@@ -86,6 +87,8 @@ def _fit_search(request: Request, out: Toolset, target: Target, warnings: Warnin
         why = f"{model} has no hosted search beside other tools or an output format"
     elif any(tool.name == "web_search" for tool in out.tools):
         why = "a function has the same name"
+    elif (request.web_search or {}).get(_LIVE) is False and _LIVE not in profile.search_options:
+        why = f"{model} can search only the live web, which {_LIVE} forbids"
     else:
         options = {}
         for name, value in (request.web_search or {}).items():

@@ -157,8 +157,8 @@ def test_codex_carries_server_tool_rounds_though_it_drops_their_items(codex, sim
     assert real_signatures(last) == len(last.signatures) == 4
 
 
-@pytest.mark.parametrize(("setting", "offered"), [("", True), ('web_search = "disabled"\n', False)])
-def test_codex_gets_the_providers_web_search_unless_it_is_disabled(codex, setting, offered, sim, wire):
+@pytest.mark.parametrize(("setting", "offered"), [("", False), ('web_search = "live"\n', True)])
+def test_codex_gets_the_providers_web_search_only_if_it_allows_a_live_one(codex, setting, offered, sim, wire):
     sim.script(MODELS[wire], Reply("Hello."))
 
     codex("smart", "Hi", before=setting)

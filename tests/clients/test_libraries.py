@@ -119,13 +119,8 @@ def test_signed_reasoning_survives_a_clients_tool_call(client, converse, sim, wi
     assert "".join(third.assistant_texts).endswith("It is sunny, 21 °C.")
 
 
-def test_server_tool_rounds_are_hidden_from_the_client_and_kept_for_the_model(
-    client, converse, sim, wire, request
-):
+def test_server_tool_rounds_are_hidden_from_the_client_and_kept_for_the_model(client, converse, sim, wire):
     """The first round is found again by the client's call id. The second has only text after it."""
-    if client is CLIENTS["pydantic-ai-responses"]:
-        reason = "FIX: translators/recall.py: reasoning sent back as <think> text changes the digest"
-        request.applymarker(pytest.mark.xfail(reason=reason))
     # The tests share a key, and a history that matches two earlier turns recalls neither.
     answer = Reply(Thinking("Now I know. "), Text(f"It is sunny for {client}."))
     sim.script(MODELS[wire], look_up("Paris"), CHECK, look_up("sun"), answer, FOLLOW_UP)

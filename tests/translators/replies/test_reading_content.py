@@ -3,7 +3,7 @@
 import pytest
 
 from gateway.simulator import Call, Reply, Thinking, Usage
-from tests.harness import MODELS, SURFACES, WIRES, target
+from tests.harness import MODELS, SURFACES, WIRES, sse, target
 from tests.translators.replies.client import ask
 from tests.translators.replies.frames import (
     CLAUDE_SEARCH,
@@ -170,6 +170,10 @@ def test_logprobs_reach_the_client(gateway, sim, wire):
     expected = [{"token": "Hi", "logprob": -0.5, "bytes": [72, 105], "top_logprobs": top}]
     assert chat["choices"][0]["logprobs"]["content"] == expected
     assert response["output"][0]["content"][0]["logprobs"] == expected
+    frames = sse(ask(gateway, "responses", target(wire), stream=True).text)
+    assert [frame["logprobs"] for frame in frames if frame["type"] == "response.output_text.delta"] == [
+        expected
+    ]
 
 
 def test_a_paused_claude_turn_is_sent_back_as_it_was(play, sim):

@@ -129,6 +129,10 @@ class ResponsesReply(Reply):
                 self._cite(event)
             case ev.Logprobs(entries) if self._writing and self._writing.kind == "output_text":
                 self._writing.part["logprobs"] += entries
+                if self.frames:  # the last is the delta that they are for
+                    self.frames[-1] = self.frames[-1].replace(
+                        b'"logprobs":[]', b'"logprobs":%b' % dumps(entries), 1
+                    )
             case ev.Generated(media):
                 image = {"result": media.data or media.url, "output_format": media.mime.partition("/")[2]}
                 self._done(self._add("ig", {"type": "image_generation_call", **image}))
@@ -231,8 +235,10 @@ class ResponsesReply(Reply):
             self._done(self._add("rs", {"type": "reasoning", "summary": [], **sealed}))
 
     def _cite(self, citation: ev.Citation) -> None:
-        # A citation can trail its message, as when a signature or a search came between.
         if self._writing is None or self._writing.kind != "output_text":
+            self.ask.warnings.note(
+                f"a citation came after its text had ended, and was left out: {citation.url[:200]}"
+            )
             return
         writing = self._writing
         length = sum(map(len, writing.pieces))
