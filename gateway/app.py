@@ -15,10 +15,10 @@ from gateway.api.auth import Exposure
 from gateway.api.routes import Api
 from gateway.config.load import Setup
 from gateway.turn.housekeeping import start_housekeeping
-from gateway.turn.services import Services
-from translators.errors import Failure
+from gateway.turn.services import CLOSING, Services, shutting_down
 
 LAST_WORDS = 10  # seconds, after the drain, for turns to be stored and to write their endings
+WIND_DOWN = LAST_WORDS + CLOSING  # the longest that a process lives after its drain
 
 
 class App:
@@ -29,6 +29,7 @@ class App:
         self.services = Services.build(setup)
         self._life = Router(lifespan=self._lifespan)
         self._api: ASGIApp = self._life
+        self._drained_at = 0.0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         scope["server_send"] = send  # before any middleware wraps it
@@ -73,18 +74,19 @@ class App:
     def _drain(self) -> None:
         if not self.services.draining:
             self.services.draining = True
-            shutdown = self.services.config.shutdown
-            asyncio.get_running_loop().call_later(shutdown.delay + shutdown.drain, self._end_turns)
+            shutdown, loop = self.services.config.shutdown, asyncio.get_running_loop()
+            self._drained_at = loop.time() + shutdown.delay + shutdown.drain
+            loop.call_at(self._drained_at, self._end_turns)
 
     def _end_turns(self) -> None:
         self.services.closing = True
         for stop in list(self.services.turns):
-            stop(Failure(503, "shutting_down", "The gateway is shutting down."))
+            stop(shutting_down())
 
     async def _background_turns(self) -> None:
         """The server waits only for turns that have a connection."""
-        shutdown = self.services.config.shutdown
-        for _ in range(int((shutdown.delay + shutdown.drain + LAST_WORDS) * 20)):
+        clock = asyncio.get_running_loop().time
+        while clock() < self._drained_at + LAST_WORDS:
             if not self.services.turns:
                 return
             await asyncio.sleep(0.05)

@@ -1,6 +1,9 @@
 """Usage and turn records on their way to the store, and what each key has spent."""
 
 import asyncio
+import logging
+import math
+import secrets
 import time
 from collections import defaultdict, deque
 from dataclasses import dataclass
@@ -11,16 +14,29 @@ from gateway.store.tables import Owner
 from translators.events import Usage
 from translators.items import Json
 
+log = logging.getLogger("turngate")
 _MAX_RECORDS = 20_000  # that wait while the store is away; the oldest go first, and usage never does
 _BATCH = 1000
-_FRESH = 1.0
+_FRESH = 1.0  # seconds after which a key's spending is read again
+_STALE = 1.5  # and after which a request waits for that,
+_PATIENCE = 1.0  # though no longer than this
+_LONGEST_PERIOD = 32 * 86400
 _RETRY_AFTER = 5.0
 
 
 @dataclass(slots=True)
 class _Spent:
     stored: float = 0.0
-    read_at: float = -_FRESH
+    read_at: float = -math.inf
+    reading: asyncio.Task[None] | None = None
+    wait_until: float = 0.0
+
+
+@dataclass(frozen=True, slots=True)
+class _Batch:
+    taken_at: float
+    totals: list[Json]
+    records: list[Json]
 
 
 class Books:
@@ -28,9 +44,10 @@ class Books:
         self._database = database
         self._totals: dict[tuple[str, int, str, str], list[float]] = {}
         self._records: deque[Json] = deque(maxlen=_MAX_RECORDS)
-        self._batch: tuple[list[Json], list[Json]] | None = None  # being written, or to be tried again
+        self._writer = secrets.token_hex(8)
+        self._batch: _Batch | None = None  # being written, or to be tried again
         self._unstored: dict[str, float] = defaultdict(float)  # dollars, running turns' included
-        self._spent: dict[tuple[str, int], _Spent] = defaultdict(_Spent)
+        self._spent: dict[str, dict[int, _Spent]] = defaultdict(dict)  # by key, and by a period's start
         self._lock = asyncio.Lock()  # so that no dollar is seen both in the store and here
         self._retry_at = 0.0
 
@@ -49,41 +66,68 @@ class Books:
     def record(self, row: Json) -> None:
         self._records.append(row)
 
-    async def flush(self, last: bool = False) -> None:
-        while (self._batch or self._totals or self._records) and (last or time.monotonic() >= self._retry_at):
-            async with self._lock:
-                self._batch = self._batch or self._take()
-                try:
-                    await self._database.write(ledger.add, *self._batch)
-                except StoreFailure:
-                    self._retry_at = time.monotonic() + _RETRY_AFTER
-                    return
-                for total in self._batch[0]:
-                    self._unstored[total["owner"]] -= total["cost"]
-                    for (key, since), spent in self._spent.items():
-                        spent.stored += (
-                            total["cost"] if key == total["owner"] and total["hour"] >= since else 0
-                        )
-                self._batch = None
-            if not last and len(self._records) < _BATCH:
+    async def flush(self) -> None:
+        """Write what has gathered. Full batches follow each other at once."""
+        while self._pending and time.monotonic() >= self._retry_at and await self._write():
+            if len(self._records) < _BATCH:
                 return
 
-    def _take(self) -> tuple[list[Json], list[Json]]:
+    async def close(self) -> None:
+        while self._pending:
+            if not await self._write():
+                lost = sum(self._unstored.values())
+                log.error("the store is unavailable, so the latest usage is lost ($%.6f)", lost)
+                return
+
+    @property
+    def _pending(self) -> bool:
+        return bool(self._batch or self._totals or self._records)
+
+    async def _write(self) -> bool:
+        async with self._lock:
+            batch = self._batch = self._batch or self._take()
+            try:
+                await self._database.write(
+                    ledger.add_once, self._writer, batch.taken_at, batch.totals, batch.records
+                )
+            except StoreFailure:
+                self._retry_at = time.monotonic() + _RETRY_AFTER
+                return False
+            for total in batch.totals:
+                self._unstored[total["owner"]] -= total["cost"]
+                for since, spent in self._spent[total["owner"]].items():
+                    spent.stored += total["cost"] if total["hour"] >= since else 0
+            self._batch = None
+            return True
+
+    def _take(self) -> _Batch:
         names = (*ledger.GROUP, *ledger.SUMS)
         totals = [dict(zip(names, (*group, *counts), strict=True)) for group, counts in self._totals.items()]
         self._totals = {}
-        return totals, [self._records.popleft() for _ in range(min(_BATCH, len(self._records)))]
+        records = [self._records.popleft() for _ in range(min(_BATCH, len(self._records)))]
+        return _Batch(time.time(), totals, records)
 
     async def spent(self, key: str, since: int) -> float:
-        """By all processes, as of about a second ago, and by this one as of now."""
-        spent, now = self._spent[key, since], time.monotonic()
-        known = spent.read_at >= 0
-        if now - spent.read_at >= _FRESH and now >= self._retry_at and not (known and self._lock.locked()):
-            async with self._lock:
-                try:
-                    if spent.read_at < now and time.monotonic() >= self._retry_at:
-                        spent.stored = await self._database.read(ledger.spent, key, since)
-                        spent.read_at = time.monotonic()
-                except StoreFailure:
-                    self._retry_at = time.monotonic() + _RETRY_AFTER
+        """By all processes, as of a second or two ago, and by this one as of now."""
+        periods, now = self._spent[key], time.monotonic()
+        if since not in periods:
+            periods = {start: each for start, each in periods.items() if start > since - _LONGEST_PERIOD}
+            periods = self._spent[key] = periods | {since: _Spent()}
+        spent = periods[since]
+        if now - spent.read_at >= _FRESH and now >= self._retry_at and not spent.reading:
+            spent.reading = asyncio.create_task(self._read(key, since, spent))
+            spent.wait_until = now + _PATIENCE
+        if spent.reading and now - spent.read_at >= _STALE and now < spent.wait_until:
+            await asyncio.wait([spent.reading], timeout=spent.wait_until - now)
         return spent.stored + self._unstored[key]
+
+    async def _read(self, key: str, since: int, spent: _Spent) -> None:
+        try:
+            async with self._lock:
+                if time.monotonic() >= self._retry_at:
+                    spent.stored = await self._database.read(ledger.spent, key, since)
+                    spent.read_at = time.monotonic()
+        except StoreFailure:
+            self._retry_at = time.monotonic() + _RETRY_AFTER
+        finally:
+            spent.reading = None

@@ -1,15 +1,20 @@
 """Every key: those in the config, and those in the store, which can change while we run."""
 
 import asyncio
+import logging
 import time
-from contextlib import suppress
+from collections.abc import Sequence
+
+from pydantic import ValidationError
 
 from gateway.accounts.access import Access
 from gateway.config.schema import Config, Grants, hash_secret
 from gateway.store import keys
 from gateway.store.database import Database, StoreFailure
+from gateway.store.sql import AnyRow
 
-_MIN_INTERVAL = 0.2  # between reads, however many unknown keys are tried
+log = logging.getLogger("turngate")
+MIN_INTERVAL = 0.2  # between reads, however many unknown keys are tried
 _PATIENCE = 1.0
 
 
@@ -20,7 +25,20 @@ class Directory:
         self._keys = self._configured
         self._reading: asyncio.Task[None] | None = None
         self._read_at = 0.0
+        self._rows: Sequence[AnyRow] | None = None
+        self._failed = False
         self.has_keys = bool(config.keys)  # revoked ones count, so that revoking the last opens nothing
+
+    @property
+    def reachable(self) -> bool:
+        """Whether the store answered the last read, and in good time."""
+        waiting = self._reading and not self._reading.done()
+        return not (self._failed or (waiting and time.monotonic() - self._read_at > _PATIENCE / 2))
+
+    @property
+    def incomplete(self) -> bool:
+        """The store may hold keys that this process has never seen."""
+        return self._rows is None and self._database.exists
 
     def find(self, secret: bytes) -> Access | None:
         return self._keys.get(hash_secret(secret))
@@ -28,24 +46,34 @@ class Directory:
     async def refresh(self) -> None:
         """While the store is away, the keys that were last read stay in force."""
         if self._reading is None or self._reading.done():
-            if time.monotonic() - self._read_at < _MIN_INTERVAL or not self._database.exists:
+            if time.monotonic() - self._read_at < MIN_INTERVAL or not self._database.exists:
                 return
+            self._read_at = time.monotonic()
             self._reading = asyncio.create_task(self._read())
         await asyncio.wait([self._reading], timeout=_PATIENCE)
 
     async def load(self) -> None:
-        """At start, wait for as long as it takes: a gateway with keys must not open without them."""
+        """Before the first request, so that a gateway whose keys are all in the store is never open."""
         if self._database.exists and not self.has_keys:
             await self._read()
 
     async def _read(self) -> None:
-        with suppress(StoreFailure):
+        try:
             rows = await self._database.read(keys.every)
-            taken = {access.name for access in self._configured.values()}
-            self._keys = self._configured | {
-                row.hash: Access(row.name, Grants.model_validate_json(row.grants))
-                for row in rows
-                if row.revoked_at is None and row.name not in taken
-            }
-            self.has_keys |= bool(rows)
-        self._read_at = time.monotonic()
+        except StoreFailure:
+            self._failed = True
+            return
+        if rows != self._rows:
+            self._keys = self._stored(rows) | self._configured
+        self._rows, self._failed = rows, False
+        self.has_keys |= bool(rows)
+
+    def _stored(self, rows: Sequence[AnyRow]) -> dict[str, Access]:
+        found, taken = {}, {access.name for access in self._configured.values()}
+        for row in rows:
+            if row.revoked_at is None and row.name not in taken:
+                try:
+                    found[row.hash] = Access(row.name, Grants.model_validate_json(row.grants))
+                except ValidationError:  # which must not keep other keys from being made or revoked
+                    log.error("the key '%s' has grants that this version can't read; it is refused", row.name)
+        return found

@@ -33,6 +33,7 @@ class Meter:
         grants = access.grants
         rated = grants and (grants.requests_per_minute or grants.tokens_per_minute or grants.concurrent_turns)
         self._rated = grants if rated else None
+        self._admitted = False
         budgets = (("day", grants.daily_budget), ("month", grants.monthly_budget)) if grants else ()
         self._budgets = [(period, dollars) for period, dollars in budgets if dollars is not None]
 
@@ -48,7 +49,9 @@ class Meter:
     async def enter(self) -> dict[str, str]:
         """Returns headers for the reply. `leave` or `release` must follow."""
         await self.check()
-        return await self._accounts.rates.admit(self._key, self._rated, self._id) if self._rated else {}
+        headers = await self._accounts.rates.admit(self._key, self._rated, self._id) if self._rated else {}
+        self._admitted = True
+        return headers
 
     async def check(self) -> None:
         for period, dollars in self._budgets:
@@ -79,8 +82,8 @@ class Meter:
 
     async def release(self, tokens: int = 0) -> None:
         """Give back its place among the key's turns in flight."""
-        if self._rated:
-            await self._accounts.rates.leave(self._key, self._id, tokens)
+        if self._rated and self._admitted:
+            await self._accounts.rates.leave(self._key, self._rated, self._id, tokens)
 
 
 def _bounds(period: str) -> tuple[int, float]:

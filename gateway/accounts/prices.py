@@ -12,7 +12,8 @@ from translators.events import Usage
 
 Pricer = Callable[[Usage], float]
 _PROVIDER_IDS = {"gemini": "google", "vertex": "google", "bedrock": "aws", "xai": "x-ai"}
-_FIELDS = ("input_mtok", "output_mtok", "cache_read_mtok", "cache_write_mtok", "cache_write_1h_mtok")
+_KINDS = ("input", "output", "cache_read", "cache_write", "cache_write_1h", "output_reasoning")
+_FIELDS = (*(f"{kind}_mtok" for kind in _KINDS), "requests_kcount")
 
 
 class Prices:
@@ -28,13 +29,23 @@ class Prices:
         for pattern, price in reversed(list(self._overrides.items())):
             if fnmatchcase(name, pattern) or fnmatchcase(model, pattern):
                 rates = (price.input, price.output, price.cache_read, price.cache_write, price.cache_write_1h)
-                return lambda usage: _cost(usage, *rates)
-        try:
-            return _Listed(
-                bundled().find_provider_model(model, None, _PROVIDER_IDS.get(preset, preset) or None, None)[1]
-            )
-        except LookupError:
+                return lambda usage: _cost(usage, *rates, None, None)
+        if (listed := _look_up(model.lower(), _PROVIDER_IDS.get(preset, preset))) is None:
             return None
+        prices = listed.get_prices(datetime.now(UTC))
+        # An entry with no token price is free only if it says so. Others are sold by the page or the hour.
+        by_token = any(getattr(prices, name) is not None for name in _FIELDS)
+        return _Listed(listed) if by_token or listed.id.endswith(":free") else None
+
+
+def _look_up(model: str, provider_id: str) -> Any:
+    """The library's own lookup remembers every name that it is asked for, and clients choose these."""
+    providers = bundled().providers
+    for provider in providers:
+        by_name = not provider_id and provider.model_match and provider.model_match.is_match(model)
+        if by_name or provider.id == provider_id:
+            return provider.find_model(model, all_providers=providers)
+    return None
 
 
 def bundled() -> Any:
@@ -50,8 +61,6 @@ class _Listed:
     def __init__(self, model: Any) -> None:
         self._model = model
         self._rates: dict[int, list[Any]] = {}
-        if all(getattr(model.get_prices(datetime.now(UTC)), name) is None for name in _FIELDS):
-            raise LookupError("it is not priced by the token")
 
     def __call__(self, usage: Usage) -> float:
         price = self._model.get_prices(datetime.now(UTC))  # some change by date or time of day
@@ -72,14 +81,15 @@ def _tiers(price: Any) -> list[tuple[int, float]]:
 
 def _cost(usage: Usage, *rates: float | None) -> float:
     """A kind of token with no price of its own costs what the kind that includes it does."""
-    plain, output, read, write, hour = rates
-    plain = plain or 0.0
+    plain, output, read, write, hour, reasoning, per_thousand_calls = rates
+    plain, output = plain or 0.0, output or 0.0
     write = plain if write is None else write
     total = (
         (usage.input - usage.cache_read - usage.cache_write) * plain
         + usage.cache_read * (plain if read is None else read)
         + (usage.cache_write - usage.cache_write_1h) * write
         + usage.cache_write_1h * (write if hour is None else hour)
-        + usage.output * (output or 0.0)
+        + (usage.output - usage.reasoning) * output
+        + usage.reasoning * (output if reasoning is None else reasoning)
     )
-    return total / 1_000_000
+    return total / 1_000_000 + (per_thousand_calls or 0.0) / 1000

@@ -1,7 +1,8 @@
 """A key's requests and tokens in the current minute, and its turns in flight.
 
 A minute begins at the first use after the last one ended. Each process counts for itself, and with Redis
-the shared counts decide. If Redis is away the process's own do.
+the shared counts decide. If Redis is away the process's own do, until a ping finds it again, so that
+requests don't keep waiting for it.
 """
 
 import asyncio
@@ -20,10 +21,9 @@ from translators.errors import Failure
 log = logging.getLogger("turngate")
 WINDOW = 60
 SLOT_LEASE = 15  # seconds after which a dead process's turns stop counting
-_PATIENCE = 0.5
-_RETRY_AFTER = 5
+_PATIENCE = 1.0
 
-# Both scripts take the keys requests, tokens and turns. A limit of 0 is none.
+# The scripts take the keys requests, tokens and turns. A limit of 0 is none.
 _ADMIT = """
 local now = redis.call('TIME')[1]
 redis.call('ZREMRANGEBYSCORE', KEYS[3], 0, now)
@@ -36,8 +36,10 @@ end
 if full == 0 then
   used[1] = redis.call('INCR', KEYS[1])
   if used[1] == 1 then redis.call('EXPIRE', KEYS[1], ARGV[5]) end
-  redis.call('ZADD', KEYS[3], now + ARGV[6], ARGV[4])
-  redis.call('EXPIRE', KEYS[3], ARGV[6])
+  if ARGV[3] ~= '0' then
+    redis.call('ZADD', KEYS[3], now + ARGV[6], ARGV[4])
+    redis.call('EXPIRE', KEYS[3], ARGV[6])
+  end
 end
 return {full, used[1], used[2], redis.call('PTTL', KEYS[1]), redis.call('PTTL', KEYS[2])}
 """
@@ -81,8 +83,8 @@ class _Counts:
 class Rates:
     def __init__(self, redis_url: str | None) -> None:
         self._own: dict[str, _Counts] = defaultdict(_Counts)
-        self._redis = _connect(redis_url) if redis_url else None
-        self._retry_at = 0.0
+        self._redis: Any = _connect(redis_url) if redis_url else None
+        self.shared = self._redis is not None
 
     async def admit(self, key: str, grants: Grants, turn: str) -> dict[str, str]:
         """Count a request and return its `x-ratelimit` headers, or refuse it. `leave` must follow."""
@@ -111,35 +113,44 @@ class Rates:
             failure = Failure(
                 429, "rate_limit_exceeded", f"This key is at its limit of {limits[full - 1]} {what}."
             )
+            if full == 3:
+                headers["x-ratelimit-limit-concurrency"] = str(limits[2])
+                headers["x-ratelimit-remaining-concurrency"] = "0"
             failure.headers = headers | {"retry-after": str(max(1, [*resets, 1][full - 1]))}
             raise failure
         own.requests.add(1)
         own.turns.add(turn)
         return headers
 
-    async def leave(self, key: str, turn: str, tokens: int) -> None:
+    async def leave(self, key: str, grants: Grants, turn: str, tokens: int) -> None:
         own = self._own[key]
         own.turns.discard(turn)
         own.tokens.add(tokens)
-        await self._shared(_LEAVE, key, turn, tokens, WINDOW)
+        if grants.concurrent_turns or (tokens and grants.tokens_per_minute):
+            await self._shared(_LEAVE, key, turn, tokens, WINDOW)
 
     async def renew(self) -> None:
         for key, own in list(self._own.items()):
             if own.turns:
                 await self._shared(_RENEW, key, SLOT_LEASE, *own.turns)
 
+    async def ping(self) -> None:
+        """It writes, since a Redis that is full or read-only answers everything else."""
+        self.shared = await self._eval("return redis.call('SET', KEYS[1], 1, 'EX', 1)", "") is not None
+
     async def _shared(self, script: str, key: str, *args: object) -> Any:
-        if self._redis is None or time.monotonic() < self._retry_at:
-            return None
+        return await self._eval(script, key, *args) if self.shared else None
+
+    async def _eval(self, script: str, key: str, *args: object) -> Any:
         try:
             async with asyncio.timeout(_PATIENCE):
                 names = [f"turngate:{{{key}}}:{kind}" for kind in _KINDS[1:]]
                 return await self._redis.eval(script, len(names), *names, *args)
         except Exception as error:
-            log.error(
-                "redis is unavailable (%s); each process now limits keys for itself", type(error).__name__
-            )
-            self._retry_at = time.monotonic() + _RETRY_AFTER
+            if self.shared:
+                cause = type(error).__name__
+                log.error("redis is unavailable (%s); each process now limits keys for itself", cause)
+            self.shared = False
             return None
 
     async def aclose(self) -> None:

@@ -9,6 +9,7 @@ from gateway.accounts.access import Access
 from gateway.accounts.directory import Directory
 from gateway.api.exchange import Exchange
 from gateway.config.schema import Config
+from gateway.store.database import StoreFailure
 from translators.errors import Failure
 
 _LOOPBACK = re.compile(r"(.+\.)?localhost|127(\.\d{1,3}){3}|\[::1\]|0\.0\.0\.0")
@@ -42,6 +43,8 @@ class Authenticator:
         if (access := self._directory.find(token)) is None:
             await self._directory.refresh()  # it may have been made a moment ago
             access = self._directory.find(token)
+        if access is None and self._directory.incomplete and not self._directory.reachable:
+            raise StoreFailure("its keys can't be read")  # a client would not retry a 401
         if access is None:
             raise _unknown("That API key is not known here.")
         return access

@@ -5,7 +5,7 @@ import asyncio
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from gateway.api.endpoint import Visit
-from translators.errors import Failure
+from gateway.turn.services import shutting_down
 from translators.items import Json
 
 
@@ -16,7 +16,7 @@ async def health(visit: Visit) -> Json:
 async def readiness(visit: Visit) -> Json:
     """No outage turns it red: every replica would go red together, and take what still works with it."""
     if visit.services.draining:
-        raise Failure(503, "shutting_down", "The gateway is shutting down.")
+        raise shutting_down()
     return {"status": "ok"}
 
 

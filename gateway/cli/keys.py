@@ -1,12 +1,14 @@
 import re
 import secrets
 import sys
+import time
 from argparse import Namespace
 from datetime import UTC, datetime
 from pathlib import Path
 
 from pydantic import ValidationError
 
+from gateway.accounts.directory import MIN_INTERVAL
 from gateway.cli.table import print_table
 from gateway.config.load import load
 from gateway.config.mistakes import explain, suggest
@@ -37,6 +39,7 @@ def _create(args: Namespace, config: Config, database: Database) -> None:
         True, keys.create, args.name, hash_secret(secret.encode()), stored
     ):
         sys.exit(f"turngate: the name '{args.name}' is taken. A revoked key keeps its name, and so its data.")
+    time.sleep(MIN_INTERVAL)  # so that a gateway which meets the key is willing to look for it
     print(
         f"The key '{args.name}' is below. Only its hash is kept, so it can't be shown again.", file=sys.stderr
     )

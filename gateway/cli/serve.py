@@ -13,13 +13,14 @@ from typing import Any
 
 import orjson
 import uvicorn
+from uvicorn.supervisors import Multiprocess
 
 from gateway.api.auth import Exposure
 from gateway.app import LAST_WORDS, App
 from gateway.config.load import Setup, load
 from gateway.store import keys
 from gateway.store.database import Database
-from gateway.telemetry.metrics import MULTIPROCESS
+from gateway.telemetry.metrics import MULTIPROCESS, keep_private
 
 _WORKER_ARGS = "TURNGATE_WORKER"
 
@@ -31,12 +32,14 @@ def run(args: Namespace, file: Path | None) -> None:
     exposure = (
         Exposure.LOOPBACK if _is_loopback(args.host) else Exposure.OPEN if args.no_auth else Exposure.KEYED
     )
-    if exposure is Exposure.KEYED and not setup.config.keys and not _has_stored_keys(setup):
+    stored = exposure is Exposure.KEYED and not setup.config.keys and _has_stored_keys(setup)
+    if exposure is Exposure.KEYED and not (setup.config.keys or stored):
         sys.exit(
             f"turngate: anyone who can reach {args.host} could use it. Configure keys, or pass --no-auth."
         )
+    keep_private()
     app, shutdown = _app(setup, exposure), setup.config.shutdown
-    print(banner(setup, args.host, args.port), file=sys.stderr, flush=True)
+    print(banner(setup, args.host, args.port, stored), file=sys.stderr, flush=True)
     options: dict[str, Any] = {
         "host": args.host,
         "port": args.port,
@@ -48,6 +51,7 @@ def run(args: Namespace, file: Path | None) -> None:
         "server_header": False,
         "backlog": 4096,
         "timeout_keep_alive": 75,  # longer than a load balancer's, so that it is the one to close
+        "timeout_worker_healthcheck": 30,  # or workers that start slowly on a busy host are killed in a loop
         "timeout_lame_duck": shutdown.delay,
         "timeout_graceful_shutdown": math.ceil(shutdown.drain) + LAST_WORDS,  # our own timer ends turns first
     }
@@ -56,7 +60,16 @@ def run(args: Namespace, file: Path | None) -> None:
         return
     os.environ[_WORKER_ARGS] = orjson.dumps([file and str(file), args.port, exposure]).decode()
     with TemporaryDirectory(prefix="turngate-metrics-") as os.environ[MULTIPROCESS]:
-        uvicorn.run(f"{__name__}:worker", factory=True, workers=args.workers, **options)
+        config = uvicorn.Config(f"{__name__}:worker", factory=True, workers=args.workers, **options)
+        _Supervisor(config, [config.bind_socket()]).run()
+
+
+class _Supervisor(Multiprocess):
+    def terminate_all(self) -> None:
+        """While this process holds the port, new clients would wait out the drain in its backlog."""
+        super().terminate_all()
+        for listener in self.sockets:
+            listener.close()
 
 
 def worker() -> App:
@@ -98,7 +111,7 @@ def _is_loopback(host: str) -> bool:
         return False
 
 
-def banner(setup: Setup, host: str, port: int) -> str:
+def banner(setup: Setup, host: str, port: int, stored_keys: bool = False) -> str:
     config = setup.config
     host = "127.0.0.1" if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
     origin = f"http://{host}:{port}"
@@ -110,7 +123,7 @@ def banner(setup: Setup, host: str, port: int) -> str:
         providers, models, tools = "none, so the demo models are simulated", MODELS, ["demo", *config.tools]
     model = models[0] if models else f"{next(iter(setup.endpoints))}/MODEL"
     body = orjson.dumps({"model": model, "messages": [{"role": "user", "content": "What time is it?"}]})
-    key = ' -H "Authorization: Bearer $KEY"' if config.keys else ""
+    key = ' -H "Authorization: Bearer $KEY"' if config.keys or stored_keys else ""
     typed = "-H 'Content-Type: application/json'"
     quoted = body.decode().replace("'", r"'\''")
     return (
@@ -118,6 +131,6 @@ def banner(setup: Setup, host: str, port: int) -> str:
         f"  providers  {providers}\n"
         f"  models     {', '.join(models) or 'provider/model, or a name of the vendor'}\n"
         f"  tools      {', '.join(tools) or 'none'}\n"
-        f"  keys       {', '.join(config.keys) or 'none'}\n"
+        f"  keys       {', '.join(config.keys) or ('in the store' if stored_keys else 'none')}\n"
         f"Try it:\n  curl {origin}/v1/chat/completions{key} {typed} \\\n    -d '{quoted}'"
     )

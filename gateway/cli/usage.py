@@ -41,4 +41,4 @@ def _start(day: date) -> float:
 def _cost(row: Json, plain: bool) -> str:
     if row["unpriced"] and not row["cost"]:
         return "" if plain else "unknown"
-    return f"{row['cost']:.6f}{'+' if row['unpriced'] and not plain else ''}"
+    return f"{row['cost']:.9f}" if plain else f"{row['cost']:.6f}{'+' if row['unpriced'] else ''}"

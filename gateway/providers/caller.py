@@ -117,7 +117,9 @@ class Caller:
                 if not self.sent and (reason := self._mend(failure, route, request)):
                     self._upstream.metrics.retries(route.provider.name, reason).inc()
                     continue
-                if route.name not in blamed and is_targets_fault(failure, self._terms.operators_timeouts):
+                writing = bool(self.step and self.attempts[-1].first_output)
+                at_fault = is_targets_fault(failure, self._terms.operators_timeouts, writing)
+                if at_fault and route.name not in blamed:
                     blamed.add(route.name)
                     self._upstream.health.failed(route)
                 try:
@@ -126,7 +128,7 @@ class Caller:
                     await tries.after(failure)
                 except Failure:
                     self._warnings.said |= warnings.said
-                    if self.step and self.attempts[-1].first_output:
+                    if self.step and writing:
                         self._count(route, self.step, request)
                     raise
             else:
@@ -172,6 +174,9 @@ class Caller:
             if forward and step.events:
                 await forward()  # so that the outcome does not depend on how the bytes were split
             raise route.provider.blame(failure) from None
+        except Failure:
+            record.result = "unsupported"  # it could not be encoded, so nothing was sent or spent
+            raise
         finally:
             record.seconds = clock() - record.started
             self._upstream.metrics.attempts(route.provider.name, record.result).inc()
@@ -195,11 +200,12 @@ class Caller:
         usage = last and last.usage
         span.set(
             {
-                "gen_ai.provider.name": route and route.provider.name,
+                "gen_ai.provider.name": route and route.vendor,
                 "gen_ai.request.model": route and route.target.model,
                 "gen_ai.response.finish_reasons": [step.raw_stop] if step and step.raw_stop else None,
                 "gen_ai.usage.input_tokens": usage and usage.input,
                 "gen_ai.usage.output_tokens": usage and usage.output,
+                "turngate.target": route and route.name,
                 "turngate.step": last and last.step,
                 "turngate.attempts": len(attempts),
             }

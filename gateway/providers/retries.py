@@ -5,6 +5,7 @@ import math
 import random
 from collections import deque
 from collections.abc import Sequence
+from itertools import islice
 
 from gateway.config.schema import RetryConfig
 from gateway.providers.catalog import Route
@@ -12,7 +13,8 @@ from gateway.telemetry.metrics import Metrics
 from translators.errors import Failure, ProviderFailure, Unsupported
 
 MAX_WAIT = 60.0
-_TRY_ANOTHER_FIRST = ("timeout", "stalled", "overloaded")
+_SILENCES = ("timeout", "stalled")
+_TRY_ANOTHER_FIRST = (*_SILENCES, "overloaded")
 _CALLERS_FAULT = ("bad_request", "malformed_call", "signature")
 
 
@@ -25,6 +27,7 @@ class Tries:
         self._metrics = metrics
         self._failures: dict[str, int] = {}
         self._not_before: dict[str, tuple[float, str]] = {}
+        self._silent: set[str] = set()
         self.waited = 0.0
         self._worst: Failure | None = None
 
@@ -34,7 +37,9 @@ class Tries:
 
     @property
     def has_other(self) -> bool:
-        return len(self._queue) > 1
+        """One that is worth giving up for. Two slow models must not each be cut short for the other."""
+        others = islice(self._queue, 1, None)
+        return len(self._queue) > 1 and any(route.name not in self._silent for route in others)
 
     async def after(self, failure: Failure) -> None:
         """Return when it is time for the next try, or raise if there is none."""
@@ -62,6 +67,8 @@ class Tries:
 
     def _requeue(self, route: Route, failure: ProviderFailure, now: float) -> None:
         count = self._failures[route.name] = self._failures.get(route.name, 0) + 1
+        if failure.reason in _SILENCES:
+            self._silent.add(route.name)
         if failure.reason in _CALLERS_FAULT:
             self._queue.clear()
         elif failure.reason == "context":

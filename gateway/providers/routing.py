@@ -66,10 +66,12 @@ class Health:
         return routes
 
 
-def is_targets_fault(failure: Failure, operators_timeouts: bool) -> bool:
-    """A caller must not be able to bench a target that others share."""
+def is_targets_fault(failure: Failure, operators_timeouts: bool = True, writing: bool = False) -> bool:
+    """A caller must not be able to bench a target that others share. `writing`: its output had begun."""
     if not isinstance(failure, ProviderFailure):
         return False
+    if failure.reason == "timeout" and writing:
+        return False  # the answer was long, or the client read it slowly
     if failure.reason in ("timeout", "stalled"):
         return operators_timeouts
     if failure.reason == "not_found":
@@ -89,9 +91,9 @@ class Affinity:
             self._targets.popitem(last=False)
 
     def arrange(
-        self, model: Model, routes: list[Route], who: object, history: list[Item], known: str
+        self, models: list[Model], routes: list[Route], who: object, history: list[Item], known: str
     ) -> list[Route]:
-        """`routes` are the model's own and then the request's fallbacks. `known` served its last reply."""
+        """`models` are the request's own and then its fallbacks. `known` served its last reply."""
         replies = find_replies(history)
         if replies and not known:
             last = history[replies[-1].start : replies[-1].end]
@@ -99,8 +101,12 @@ class Affinity:
             known = self._targets.get(_mark(who, history, text, last), "")
         # A history that we have not seen draws the same lots every time, so it settles on one target.
         lots = random.Random(blake2b(repr((who, _opening(history))).encode()).digest()) if replies else random
-        places = {name: (rank, lots.expovariate(weight)) for name, (rank, weight) in model.weights.items()}
-        return sorted(routes, key=lambda route: (route.name != known, places.get(route.name, (math.inf, 0))))
+        places: dict[str, tuple[int, int, float]] = {}
+        for index, model in enumerate(models):
+            for route in model.routes:
+                rank, weight = model.weights.get(route.name, (0, 1))
+                places.setdefault(route.name, (index, rank, lots.expovariate(weight)))
+        return sorted(routes, key=lambda route: (route.name != known, places[route.name]))
 
 
 def signer(history: list[Item], names: Container[str]) -> str:

@@ -1,22 +1,45 @@
 """The usage ledger, summed by key, hour, end user and model, and the record of each turn."""
 
+import time
 from collections.abc import Sequence
 
 from sqlalchemy import ColumnElement, Connection, delete, func, or_, select
 
 from gateway.store.sql import AnyRow, live, upsert
-from gateway.store.tables import COUNTS, turns, usage
+from gateway.store.tables import COUNTS, settings, turns, usage
 from translators.items import Json
 
 SUMS = (*COUNTS, "cost")
 GROUP = ("owner", "hour", "end_user", "model")
+_WRITER = "ledger_writer:"
+
+
+def add_once(
+    connection: Connection, writer: str, taken_at: float, totals: list[Json], records: list[Json]
+) -> None:
+    """A batch comes again if word of its commit was lost. So each writer's latest is noted along with it."""
+    new = upsert(connection, settings).values(name=_WRITER + writer, value=_stamp(taken_at))
+    noted = new.on_conflict_do_update(
+        index_elements=["name"],
+        set_={"value": new.excluded.value},
+        where=settings.c.value != new.excluded.value,
+    )
+    if connection.scalar(noted.returning(settings.c.name)):
+        add(connection, totals, records)
+
+
+def forget_writers(connection: Connection) -> None:
+    """Those that have been silent for a week."""
+    silent = settings.c.value < _stamp(time.time() - 7 * 86400)
+    connection.execute(delete(settings).where(settings.c.name.startswith(_WRITER), silent))
+
+
+def _stamp(moment: float) -> str:
+    return f"{moment * 1e6:020.0f}"
 
 
 def add(connection: Connection, totals: list[Json], records: list[Json]) -> None:
-    """A batch that comes again after an unclear failure is known by its first record, and added once."""
     if records:
-        if connection.scalar(select(turns.c.id).where(turns.c.id == records[0]["id"])):
-            return
         connection.execute(upsert(connection, turns).on_conflict_do_nothing(), records)
     if totals:
         new = upsert(connection, usage)
@@ -24,8 +47,7 @@ def add(connection: Connection, totals: list[Json], records: list[Json]) -> None
             index_elements=GROUP, set_={n: usage.c[n] + new.excluded[n] for n in SUMS}
         )
         # In one order, so that two processes can't deadlock.
-        for total in sorted(totals, key=lambda row: [row[name] for name in GROUP]):
-            connection.execute(summed, total)
+        connection.execute(summed, sorted(totals, key=lambda row: [row[name] for name in GROUP]))
 
 
 def spent(connection: Connection, key: str, since: int) -> float:

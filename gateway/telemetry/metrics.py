@@ -13,6 +13,7 @@ from prometheus_client import (
     Histogram,
     disable_created_metrics,
     generate_latest,
+    values,
 )
 from prometheus_client.metrics import MetricWrapperBase
 from prometheus_client.multiprocess import MultiProcessCollector
@@ -25,6 +26,12 @@ MULTIPROCESS = "PROMETHEUS_MULTIPROC_DIR"
 _SECONDS = (0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 900, 3600)
 _BRIEF = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
 _MAX_LEARNT = 50
+
+
+def keep_private() -> None:
+    """Ignore a folder that the environment names: it may hold another program's counts, or a past run's."""
+    os.environ.pop(MULTIPROCESS, None)
+    values.ValueClass = values.MutexValue
 
 
 def _children(metric: M) -> Callable[..., M]:
@@ -85,6 +92,13 @@ class Metrics:
             registry=registry,
             multiprocess_mode="livemin",
         ).labels
+        self.reachable = Gauge(
+            "turngate_dependency_up",
+            "0 while the store or Redis does not answer.",
+            ["dependency"],
+            registry=registry,
+            multiprocess_mode="livemin",
+        ).labels
         self._learnt: set[str] = set()
 
     def model_label(self, name: str, configured: bool, answered: bool) -> str:
@@ -116,5 +130,5 @@ def _forget_the_dead(folder: Path) -> None:
     for file in folder.glob("gauge_live*.db"):
         try:
             os.kill(int(file.stem.rpartition("_")[2]), 0)
-        except ProcessLookupError:
+        except (ProcessLookupError, PermissionError):  # the id may be another user's by now
             file.unlink(missing_ok=True)

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import threading
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from importlib.util import find_spec
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
     from opentelemetry import trace
 
 _OFF = nullcontext()
+_PATIENCE = 3
 _ENDPOINT_VARIABLES = ("OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
 
 
@@ -56,8 +58,11 @@ class Tracer:
         return _OFF if self._tracer is None else _span(self._tracer, operation, subject, kind, headers)
 
     def close(self) -> None:
+        """The SDK would wait half a minute for a collector that is down."""
         if self._provider:
-            self._provider.shutdown()
+            flushing = threading.Thread(target=self._provider.shutdown, name="last-spans", daemon=True)
+            flushing.start()
+            flushing.join(_PATIENCE)
 
 
 @contextmanager
@@ -93,7 +98,7 @@ def _export_to(endpoint: str | None) -> Any:
     from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
     name = os.environ.get("OTEL_SERVICE_NAME", "turngate")
-    provider = TracerProvider(resource=Resource.create({"service.name": name}))
+    provider = TracerProvider(resource=Resource.create({"service.name": name}), shutdown_on_exit=False)
     traces = endpoint and endpoint.rstrip("/").removesuffix("/v1/traces") + "/v1/traces"
     provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter(traces)))
     if isinstance(api.get_tracer_provider(), api.ProxyTracerProvider):

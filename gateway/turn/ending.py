@@ -8,7 +8,7 @@ from gateway.turn.loop import Loop
 from gateway.turn.memory import Memory
 from gateway.turn.plan import Plan
 from gateway.turn.report import describe, report
-from gateway.turn.services import Services
+from gateway.turn.services import Services, shutting_down
 from translators.errors import Failure, ProviderFailure
 from translators.events import Ending, Event, Outcome
 from translators.surfaces.reply import Reply
@@ -42,11 +42,7 @@ class Turn:
         services, plan = self._services, self.plan
         self._request_headers = request_headers
         try:
-            if len(services.turns) >= services.config.max_turns or services.closing:
-                failure = Failure(503, "gateway_overloaded", "The gateway has too many turns in flight.")
-                failure.headers["retry-after"] = "1"
-                raise failure
-            services.turns.add(self.stop)
+            services.admit(self.stop)
             headers = await plan.meter.enter()
             await self._memory.begin()
         except BaseException as refusal:
@@ -69,7 +65,7 @@ class Turn:
         plan, services = self.plan, self._services
         loop = Loop(plan, services, self._memory.recall, _Sink(self._replies, flush))
         services.metrics.in_flight.inc()
-        outcome, error = Outcome.CANCELLED, Failure(503, "shutting_down", "The gateway stopped.")
+        outcome, error = Outcome.CANCELLED, shutting_down()
         with services.tracer.span("invoke_agent", plan.model.name, "SERVER", self._request_headers) as span:
             try:
                 outcome, error = await self._run(loop)  # type: ignore[assignment]
@@ -86,7 +82,7 @@ class Turn:
                 finally:
                     await self._settle(loop, ending)
                     if span:
-                        describe(span, plan, self.reply, ending)
+                        describe(span, plan, loop, self.reply, ending)
         return ending
 
     async def _run(self, loop: Loop) -> tuple[Outcome, Failure | None]:
@@ -128,7 +124,11 @@ class Turn:
         plan, services = self.plan, self._services
         services.turns.discard(self.stop)
         services.metrics.in_flight.dec()
-        model = report(plan, services, loop, self.reply, ending, self._clock())
+        try:
+            model = report(plan, services, loop, self.reply, ending, self._clock())
+        except Exception:  # which must cost the client nothing, and leave its key's accounts right
+            log.exception("a turn could not be reported")
+            model = plan.model.name
         if len(plan.routes) > 1 and ending.error is None:
             who, target = (plan.access.name, plan.ask.user), loop.caller.routes[0].name
             services.affinity.remember(

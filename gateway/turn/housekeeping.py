@@ -8,7 +8,7 @@ from functools import partial
 
 from gateway.accounts import prices
 from gateway.accounts.rates import SLOT_LEASE
-from gateway.store import background, upkeep
+from gateway.store import background, ledger, upkeep
 from gateway.store.database import Database, StoreFailure
 from gateway.turn.background import obituary
 from gateway.turn.services import Services
@@ -22,8 +22,10 @@ def start_housekeeping(services: Services) -> None:
     services.spawn(_load_prices())
     services.spawn(_watch_lag(services))
     services.spawn(_every(0.5, accounts.books.flush))
-    services.spawn(_every(1, accounts.directory.refresh))
-    services.spawn(_every(SLOT_LEASE / 3, accounts.rates.renew))
+    services.spawn(_every(1, partial(_read_keys, services)))
+    if services.config.redis:
+        services.spawn(_every(SLOT_LEASE / 3, accounts.rates.renew))
+        services.spawn(_every(1, partial(_ping_redis, services)))
     services.spawn(_every(60, partial(_sweep, services.database)))
 
 
@@ -38,6 +40,18 @@ async def _every(seconds: float, chore: Callable[[], Awaitable[None]]) -> None:
         await asyncio.sleep(seconds * random.uniform(0.8, 1.0))
 
 
+async def _read_keys(services: Services) -> None:
+    directory = services.accounts.directory
+    await directory.refresh()
+    services.metrics.reachable("store").set(directory.reachable)
+
+
+async def _ping_redis(services: Services) -> None:
+    rates = services.accounts.rates
+    await rates.ping()
+    services.metrics.reachable("redis").set(rates.shared)
+
+
 async def _load_prices() -> None:
     await asyncio.to_thread(prices.bundled)
 
@@ -46,6 +60,7 @@ async def _sweep(database: Database) -> None:
     """The first one, at start, is what applies migrations."""
     if database.exists:
         await database.write(background.fail_abandoned, obituary)
+        await database.write(ledger.forget_writers)
         while await database.write(upkeep.sweep):
             pass
 

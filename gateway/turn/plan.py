@@ -92,12 +92,13 @@ def plan_turn(
 ) -> Plan:
     model = services.catalog.resolve(ask.model, ask.surface)
     access.check_model(model)
-    routes = list(model.routes)
+    models, routes = [model], list(model.routes)
     if len(ask.fallbacks) > _MAX_FALLBACKS:
         raise Invalid("models", f"can name at most {_MAX_FALLBACKS}")
     for name in ask.fallbacks:
         fallback = services.catalog.resolve(name, ask.surface)
         access.check_model(fallback, "models")
+        models.append(fallback)
         routes += [route for route in fallback.routes if all(route.name != other.name for other in routes)]
     if ask.stored_ids:
         access.check_stored(ask.stored_ids)
@@ -111,7 +112,7 @@ def plan_turn(
     routes = meter.affordable(routes)
     if len(routes) > 1:
         routes = services.affinity.arrange(
-            model, routes, (access.name, ask.user), ask.request.items, earlier.target
+            models, routes, (access.name, ask.user), ask.request.items, earlier.target
         )
     return Plan(
         ask,

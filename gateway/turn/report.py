@@ -93,12 +93,13 @@ def report(plan: Plan, services: Services, loop: Loop, reply: Reply, ending: End
     return plan.model.name if answered or plan.model.configured else label
 
 
-def describe(span: Span, plan: Plan, reply: Reply, ending: Ending) -> None:
+def describe(span: Span, plan: Plan, loop: Loop, reply: Reply, ending: Ending) -> None:
+    route = loop.caller.route
     span.set(
         {
             "gen_ai.request.model": plan.model.name,
             "gen_ai.response.model": ending.model,
-            "gen_ai.provider.name": ending.provider,
+            "gen_ai.provider.name": route and route.vendor,
             "gen_ai.response.id": reply.id,
             "gen_ai.conversation.id": plan.conversation_id,
             "gen_ai.usage.input_tokens": ending.usage.input,
@@ -150,11 +151,12 @@ def _ended_by(ending: Ending) -> str:
 
 
 def _output_limit(plan: Plan, loop: Loop) -> tuple[int | None, str]:
-    asked, step = plan.ask.request.max_tokens, loop.caller.step
-    most = step.prompt.target.profile.max_output if step else None
-    if asked and not (step and most and step.prompt.max_tokens == most < asked):
-        return asked, "request"
-    return (most, "profile") if most else (None, "provider")
+    asked, step, route = plan.ask.request.max_tokens, loop.caller.step, loop.caller.route
+    sent = step.prompt.max_tokens if step else None
+    if asked:
+        cut = step and sent and sent == step.prompt.target.profile.max_output and sent < asked
+        return (sent, "profile") if cut else (asked, "request")
+    return (route.default_limit, "profile") if route and route.default_limit else (None, "provider")
 
 
 def _bodies(plan: Plan, reply: Reply, ending: Ending) -> Json:

@@ -1,6 +1,7 @@
 """What all the turns of a process share."""
 
 import asyncio
+import logging
 from collections.abc import Callable, Coroutine
 from dataclasses import dataclass, field
 
@@ -27,6 +28,13 @@ from gateway.tools.base import ToolLoadError
 from gateway.tools.servers import ToolServers
 from gateway.turn.hook import Hook
 from translators.errors import Failure
+
+log = logging.getLogger("turngate")
+CLOSING = 10  # seconds for the last usage, spans and log lines to leave, and for tool servers to stop
+
+
+def shutting_down() -> Failure:
+    return Failure(503, "shutting_down", "The gateway is shutting down.")
 
 
 @dataclass(slots=True)
@@ -83,6 +91,15 @@ class Services:
         models = (catalog, Listing(catalog), upstream)
         return cls(config, pool, *models, tools, hooks, metrics, tracer, database, keyring, accounts)
 
+    def admit(self, stop: Callable[[Failure], None]) -> None:
+        """Take a place in `turns`, or refuse. Whoever takes it gives it back."""
+        if self.closing or len(self.turns) >= self.config.max_turns:
+            overloaded = Failure(503, "gateway_overloaded", "The gateway has too many turns in flight.")
+            failure = shutting_down() if self.closing else overloaded
+            failure.headers["retry-after"] = "1"
+            raise failure
+        self.turns.add(stop)
+
     def spawn(self, work: Coroutine[None, None, None]) -> None:
         """Run work that no request waits for. It is cancelled, and awaited, at the close."""
         task = asyncio.create_task(work)
@@ -90,13 +107,25 @@ class Services:
         task.add_done_callback(self.tasks.discard)
 
     async def aclose(self) -> None:
+        """Side by side and to a deadline, so that a dead store or collector holds up nothing else."""
         for task in self.tasks:
             task.cancel()
-        await asyncio.gather(*self.tasks, return_exceptions=True)
-        await self.accounts.books.flush(last=True)
-        await self.accounts.rates.aclose()
+        if self.tasks:  # a turn among them still needs the rest in order to settle
+            await asyncio.wait(self.tasks, timeout=1)
+        closing = [
+            self._close_store(),
+            self.tools.aclose(),
+            self.accounts.rates.aclose(),
+            self.pool.aclose(),
+            asyncio.to_thread(self.log.close),
+            asyncio.to_thread(self.tracer.close),
+        ]
+        done, late = await asyncio.wait([*map(asyncio.create_task, closing)], timeout=CLOSING - 1)
+        for error in filter(None, (task.exception() for task in done)):
+            log.error("closing failed", exc_info=error)
+        for task in late:
+            task.cancel()
+
+    async def _close_store(self) -> None:
+        await self.accounts.books.close()
         self.database.close()
-        self.log.close()
-        self.tracer.close()
-        await self.tools.aclose()
-        await self.pool.aclose()
