@@ -67,10 +67,11 @@ class Plan:
     def terms(self) -> Terms:
         ask = self.ask
         stored = None if ask.store is False else self.stores or self.earlier.conversation is not None
+        followed = self.background and ask.body.get("provider_stream") is None  # by a stream, at any time
         return Terms(
             self.routes,
             self.limits,
-            ask.provider_stream,
+            ask.provider_stream or followed,
             stored,
             self.meter,
             _TIMEOUTS.isdisjoint(ask.limits),
