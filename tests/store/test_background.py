@@ -62,9 +62,6 @@ def test_another_worker_resumes_a_stream_with_no_gap_or_repeat(gateway, shared, 
         assert replay.get_final_response().output_text == "First. " + TEXT
 
 
-@pytest.mark.xfail(
-    reason="FIX: gateway/turn/plan.py: provider_stream follows only `stream`, not `background`"
-)
 def test_a_background_turn_streams_from_its_provider_so_that_it_can_be_followed(gateway, sim):
     sim.script(MODEL, Reply("Done."))
     ended(gateway, start(gateway))
