@@ -7,6 +7,7 @@ import secrets
 import time
 from collections import defaultdict, deque
 from dataclasses import dataclass
+from operator import add
 
 from gateway.store import ledger
 from gateway.store.database import Database, StoreFailure
@@ -61,7 +62,7 @@ class Books:
         counts = (1, *tokens, int(usage.estimated or failed), int(usage.cost is None), dollars)
         group = (owner.key, now - now % 3600, owner.user, model)
         before = self._totals.get(group)
-        self._totals[group] = [*map(sum, zip(before, counts, strict=True))] if before else [*counts]
+        self._totals[group] = [*map(add, before, counts)] if before else [*counts]
 
     def record(self, row: Json) -> None:
         self._records.append(row)

@@ -2,7 +2,7 @@
 
 import math
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from gateway.accounts.access import Access
@@ -69,12 +69,13 @@ class Meter:
                 raise failure
 
     def priced(self, route: Route, usage: Usage) -> Usage:
-        """One model call's usage with its cost, which counts against the budget from now."""
+        """Fill in one model call's cost, which counts against the budget from now."""
         pricer = self._accounts.prices.of(route)
         if cost := pricer and pricer(usage):
             self.dollars += cost
             self._accounts.books.charge(self._key, cost)
-        return replace(usage, cost=cost)
+        usage.cost = cost
+        return usage
 
     async def leave(self, owner: Owner, model: str, usage: Usage, failed: bool) -> None:
         self._accounts.books.enter(owner, model, usage, self.dollars, failed)

@@ -47,11 +47,9 @@ class Delivery:
             ending = await self._turn.play(self._flush)
         finally:
             watcher.cancel()
-        try:
-            async with asyncio.timeout(self._limits.send_timeout):
-                await self._end(ending)
-        except TimeoutError:
-            self._exchange.drop()
+        timer = self._exchange.patience(self._limits.send_timeout)
+        await self._end(ending)
+        timer.cancel()
 
     async def _end(self, ending: Ending) -> None:
         exchange, reply = self._exchange, self._reply

@@ -1,13 +1,14 @@
 """One HTTP request and its reply, on raw ASGI."""
 
 import asyncio
-import secrets
 from collections.abc import Iterable
+from math import inf
 from urllib.parse import parse_qs
 
 import orjson
 from starlette.types import Receive, Scope, Send
 
+from gateway.store.sql import new_token
 from translators.errors import Failure
 from translators.items import Json
 from translators.surfaces.fields import read_body
@@ -24,7 +25,7 @@ class Exchange:
         self.receive = receive
         self.send = send
         self.headers: dict[bytes, bytes] = dict(scope["headers"])
-        self.id = f"req_{secrets.token_hex(12)}"
+        self.id = f"req_{new_token()}"
         self.extra_headers = [(b"x-request-id", self.id.encode())]
         self.started = False
         self.received = 0.0  # when the body was all here
@@ -49,7 +50,9 @@ class Exchange:
         chunks: list[bytes] = []
         read = 0
         while max(size, read) <= limit:
-            message = await self._receive_in_time()
+            timer = self.patience(_BODY_SILENCE)
+            message = await self.receive()
+            timer.cancel()
             if message["type"] == "http.disconnect":
                 raise Failure(499, "cancelled", "The client left.")
             chunks.append(message["body"])
@@ -59,12 +62,9 @@ class Exchange:
                 return {} if optional and not read else read_body(b"".join(chunks))
         raise Failure(413, "request_too_large", f"The body is over the limit of {limit} bytes (max_body).")
 
-    async def _receive_in_time(self) -> Json:
-        try:
-            async with asyncio.timeout(_BODY_SILENCE):
-                return await self.receive()  # type: ignore[return-value]
-        except TimeoutError:
-            raise Failure(408, "request_timeout", "The body stopped arriving.") from None
+    def patience(self, seconds: float | None) -> asyncio.TimerHandle:
+        """Drop the connection unless this is cancelled in time, which wakes a waiting `receive` or `send`."""
+        return asyncio.get_running_loop().call_later(seconds or inf, self.drop)
 
     async def until_disconnect(self) -> None:
         while (await self.receive())["type"] != "http.disconnect":

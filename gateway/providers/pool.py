@@ -60,9 +60,19 @@ def _proxy(address: str) -> httpx.Proxy:
     raise failure
 
 
-def build_request(url: str, headers: dict[str, str], body: bytes | None) -> httpx.Request:
-    method = "GET" if body is None else "POST"
-    return httpx.Request(method, _parsed(url), headers=headers, content=body, extensions=_EXTENSIONS)
+class ReadyRequest(httpx.Request):
+    """Just what the transport reads. httpx's constructor would normalise headers that aiohttp redoes."""
+
+    def __init__(self, url: str, headers: dict[str, str], body: bytes | None) -> None:
+        self.method = "GET" if body is None else "POST"
+        self.url = _parsed(url)
+        self.headers = headers  # type: ignore[assignment]
+        self.extensions = _EXTENSIONS
+        self._body = body or b""
+
+    @property
+    def content(self) -> bytes:
+        return self._body
 
 
 async def read_up_to(response: httpx.Response, limit: int) -> bytes:

@@ -14,7 +14,7 @@ import orjson
 
 from gateway.config.providers import Endpoint
 from gateway.providers import clouds
-from gateway.providers.pool import NETWORK_ERRORS, Pool, build_request, read_up_to
+from gateway.providers.pool import NETWORK_ERRORS, Pool, ReadyRequest, read_up_to
 from translators.errors import Failure, ProviderFailure, provider_error
 from translators.wires.reader import MAX_BODY, MISSHAPEN
 from translators.wires.registry import WIRES
@@ -58,7 +58,7 @@ class Provider:
         if self._cloud:
             headers |= await self._cloud.headers("GET" if body is None else "POST", url, body)
         try:
-            return await self._transport.handle_async_request(build_request(url, headers, body))
+            return await self._transport.handle_async_request(ReadyRequest(url, headers, body))
         except (*NETWORK_ERRORS, UnicodeError) as error:  # the transport needs a status line in UTF-8
             raise _unreachable(error.__cause__ or error) from None
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from sqlalchemy import ColumnElement, Connection, delete, func, or_, select
 
-from gateway.store.sql import AnyRow, live, upsert
+from gateway.store.sql import AnyRow, insert_many, live, upsert
 from gateway.store.tables import COUNTS, settings, turns, usage
 from translators.items import Json
 
@@ -40,7 +40,7 @@ def _stamp(moment: float) -> str:
 
 def add(connection: Connection, totals: list[Json], records: list[Json]) -> None:
     if records:
-        connection.execute(upsert(connection, turns).on_conflict_do_nothing(), records)
+        insert_many(connection, turns, records)
     if totals:
         new = upsert(connection, usage)
         summed = new.on_conflict_do_update(

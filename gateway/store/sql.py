@@ -1,10 +1,13 @@
 """Pieces that several tables' queries share."""
 
+import secrets
 import time
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, FromClause, Row, Table, or_
 from sqlalchemy.dialects import postgresql, sqlite
+
+from translators.items import Json
 
 AnyRow = Row[*tuple[Any, ...]]
 LEASE = 10.0  # seconds for which a process that has gone silent is still taken to be running a turn
@@ -22,3 +25,26 @@ def expiry(days: float | None) -> float | None:
 def upsert(connection: Connection, table: Table) -> Any:
     """An INSERT that takes `on_conflict_do_...`."""
     return (sqlite if connection.dialect.name == "sqlite" else postgresql).insert(table)
+
+
+def insert_many(connection: Connection, table: Table, rows: list[Json]) -> None:
+    """Rows that are there already are skipped."""
+    if connection.dialect.name != "sqlite":
+        connection.execute(upsert(connection, table).on_conflict_do_nothing(), rows)
+        return
+    # In a few statements, since sqlite3's executemany wins the GIL back from the event loop for every row.
+    names = list(rows[0])
+    head, marks = (
+        f"INSERT OR IGNORE INTO {table.name} ({','.join(names)}) VALUES ",
+        f"({','.join('?' * len(names))})",
+    )
+    for start in range(0, len(rows), 100):
+        some = rows[start : start + 100]
+        connection.exec_driver_sql(
+            head + ",".join([marks] * len(some)), tuple([row[n] for row in some for n in names])
+        )
+
+
+def new_token() -> str:
+    """24 hex digits, of which 20 are random. The rest keep each second's new rows together in an index."""
+    return f"{int(time.time()) & 0xFFFF:04x}{secrets.token_hex(10)}"

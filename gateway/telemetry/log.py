@@ -5,6 +5,8 @@ import threading
 from collections import deque
 from contextlib import suppress
 
+from gateway.telemetry.metrics import MULTIPROCESS
+
 _MAX_LINES = 20_000
 _ATOMIC = 4096  # bytes that a pipe takes in one piece, so that workers' lines don't interleave
 
@@ -23,12 +25,12 @@ class TurnLog:
             self._thread.start()
 
     def _run(self) -> None:
-        closing = False
+        closing, limit = False, _ATOMIC if MULTIPROCESS in os.environ else 1 << 20
         while not closing:
             closing = self._closing.wait(0.2)
             while self._lines:
-                piece = self._lines.popleft()
-                while self._lines and len(piece) + len(self._lines[0]) <= _ATOMIC:
+                piece = bytearray(self._lines.popleft())
+                while self._lines and len(piece) + len(self._lines[0]) <= limit:
                     piece += self._lines.popleft()
                 with suppress(OSError):
                     while piece:

@@ -1,6 +1,5 @@
 """Check a request against the config and its key, before anything is spent on it."""
 
-import secrets
 from dataclasses import dataclass, field
 from urllib.parse import unquote, urlsplit
 
@@ -11,6 +10,7 @@ from gateway.accounts.meter import Meter
 from gateway.config.schema import TurnConfig
 from gateway.providers.caller import Terms
 from gateway.providers.catalog import Model, Route
+from gateway.store.sql import new_token
 from gateway.store.tables import Owner
 from gateway.tools.base import ToolContext
 from gateway.turn.earlier import Earlier
@@ -109,7 +109,7 @@ def plan_turn(
     # A client that names its history by id has no need of recall.
     by_id = earlier.previous_id or earlier.conversation
     recalls = services.config.recall and ask.store is not False and not by_id
-    meter, token = Meter(services.accounts, access, request_id), secrets.token_hex(12)
+    meter, token = Meter(services.accounts, access, request_id), new_token()
     routes = meter.affordable(routes)
     if len(routes) > 1:
         routes = services.affinity.arrange(

@@ -54,9 +54,9 @@ def report(plan: Plan, services: Services, loop: Loop, reply: Reply, ending: End
         "raw_stop_reason": ending.raw_stop_reason,
         "output_limit": limit,
         "output_limit_source": source,
-        "seconds": round(now - started, 4),
-        "first_token_seconds": first and round(first - started, 4),
-        "overhead_seconds": round(overhead, 5),
+        "seconds": _brief(now - started),
+        "first_token_seconds": first and _brief(first - started),
+        "overhead_seconds": _brief(overhead),
         "steps": ending.steps,
         "usage": usage,
         "attempts": [_attempt(each, started) for each in attempts[:_MAX_ATTEMPTS]],
@@ -122,13 +122,17 @@ def _attempt(attempt: Attempt, origin: float) -> Json:
         "status": attempt.status,
         "provider_request_id": attempt.request_id,
         **_when(attempt.started, attempt.seconds, origin),
-        "first_token_seconds": attempt.first_output and round(attempt.first_output - attempt.started, 4),
+        "first_token_seconds": attempt.first_output and _brief(attempt.first_output - attempt.started),
         "usage": attempt.usage,
     }
 
 
 def _when(started: float, seconds: float, origin: float) -> Json:
-    return {"start": round(started - origin, 4), "seconds": round(seconds, 4)}
+    return {"start": _brief(started - origin), "seconds": _brief(seconds)}
+
+
+def _brief(seconds: float) -> float:
+    return int(seconds * 1e5) / 1e5  # `round` goes through decimal digits, which shows in a profile
 
 
 def _busy(loop: Loop) -> float:
