@@ -1,4 +1,4 @@
-"""Rewrite the tables in docs/providers.md from the profiles: `python scripts/provider_table.py`."""
+"""Rewrite the tables in docs/providers.md from the profiles: `make docs`."""
 
 import re
 from collections.abc import Callable

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 from pydantic import BaseModel, ConfigDict, SecretStr, TypeAdapter
+from pydantic.fields import FieldInfo
 
 from gateway.cli import parser
 from gateway.config.schema import Config
@@ -74,9 +75,8 @@ def page() -> str:
     sections += ["\n## `profiles.GLOB`\n", "| Key | Values | Meaning |", "|---|---|---|"]
     for each in fields(Profile):
         facts = described[each.name]
-        values = ", ".join(f"`{value}`" for value in facts.get("enum", ()) if value) or facts.get(
-            "type", "integer"
-        )
+        choices = ", ".join(f"`{value}`" for value in facts.get("enum", ()) if value)
+        values = choices or facts.get("type", "integer")
         sections.append(f"| `{each.name}` | {values} | {_cell(facts['description'])} |")
     sections += [
         "\n## Commands\n",
@@ -93,14 +93,6 @@ def _is_section(kind: Any) -> bool:
 def _table(section: Any) -> Iterator[str]:
     yield from ("| Key | Default | Meaning |", "|---|---|---|")
     for name, field in section.model_fields.items():
-        default = field.default.get_secret_value() if isinstance(field.default, SecretStr) else field.default
-        shown = (
-            "required"
-            if field.is_required()
-            else ""
-            if field.default_factory or default is None
-            else f"`{json.dumps(default).strip(chr(34))}`"
-        )
         choices = [
             each
             for kind in (field.annotation, *get_args(field.annotation))
@@ -108,7 +100,16 @@ def _table(section: Any) -> Iterator[str]:
             if isinstance(each, str)
         ]
         listed = f" One of {', '.join(f'`{choice}`' for choice in choices)}." if choices else ""
-        yield f"| `{name}` | {shown} | {_cell(field.description)}{listed} |"
+        yield f"| `{name}` | {_default(field)} | {_cell(field.description)}{listed} |"
+
+
+def _default(field: FieldInfo) -> str:
+    if field.is_required():
+        return "required"
+    if field.default_factory or field.default is None:
+        return ""
+    value = field.default.get_secret_value() if isinstance(field.default, SecretStr) else field.default
+    return f"`{value if isinstance(value, str) else json.dumps(value)}`"
 
 
 def _commands(command: argparse.ArgumentParser) -> Iterator[str]:
@@ -120,9 +121,8 @@ def _commands(command: argparse.ArgumentParser) -> Iterator[str]:
                 continue
             yield f"\n### `{sub.prog}`\n\n{sub.description}" + ("\n" if options else "")
             for each in options:
-                yield f"- `{each.option_strings[-1] if each.option_strings else each.dest.upper()}`" + (
-                    f": {each.help}" if each.help else ""
-                )
+                name = each.option_strings[-1] if each.option_strings else each.dest.upper()
+                yield f"- `{name}`: {each.help}" if each.help else f"- `{name}`"
 
 
 def _cell(text: str) -> str:

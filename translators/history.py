@@ -73,10 +73,8 @@ def repair(items: list[Item], target: Target, warnings: Warnings) -> list[Run]:
                 _pay(runs, owed)
                 continue
             warnings.note(f"history: the result for '{item.call_id}' has no call; it was sent as user text")
-            item, by_model = (
-                Message("user", [Text("Result of an earlier tool call:"), *_filled(item.parts)]),
-                False,
-            )
+            item = Message("user", [Text("Result of an earlier tool call:"), *_filled(item.parts)])
+            by_model = False
         if not by_model:
             _pay(runs, owed)
             _drop_lone_reasoning(runs)

@@ -74,18 +74,7 @@ def prepare(
     _rename(runs)
 
     max_tokens = fit_max_tokens(request.max_tokens, target, warnings)
-    effort = fit_effort(request, bool(request.tools), target, warnings)
-    budget = None if effort == "none" else request.budget
-    if profile.thinking == "budget" and effort not in ("", "none"):
-        budget = budget or BUDGETS[effort]
-        if profile.max_budget and budget > profile.max_budget:
-            budget = profile.max_budget
-            warnings.adapted(
-                "reasoning.max_tokens", f"{target.model} takes at most {budget}", "that was sent"
-            )
-        if profile.wire != "gemini":
-            budget = _claude_budget(budget, max_tokens or profile.max_output, runs, target, warnings)
-            effort = effort if budget else "none"
+    effort, budget = _fit_reasoning(request, max_tokens, runs, target, warnings)
     reasoning = effort != "none" if effort else profile.thinks_by_default
 
     toolset = fit_tools(request, reasoning, target, warnings)
@@ -118,10 +107,8 @@ def _paused(run: Run, target: Target) -> bool:
 
 
 def _made_by(item: Native | Reasoning, target: Target) -> bool:
-    return item.origin is not None and (item.origin.provider, item.origin.model) == (
-        target.provider,
-        target.model,
-    )
+    origin = item.origin
+    return origin is not None and origin.provider == target.provider and origin.model == target.model
 
 
 def _rename(runs: list[Run]) -> None:
@@ -142,6 +129,26 @@ def _rejoined(runs: list[Run]) -> list[Run]:
         elif run.items:
             joined.append(run)
     return joined
+
+
+def _fit_reasoning(
+    request: Request, max_tokens: int | None, runs: list[Run], target: Target, warnings: Warnings
+) -> tuple[str, int | None]:
+    """The effort, and the budget for a model that counts its thinking in tokens."""
+    profile = target.profile
+    effort = fit_effort(request, target, warnings)
+    if effort == "none":
+        return effort, None
+    if not effort or profile.thinking != "budget":
+        return effort, request.budget
+    budget = request.budget or BUDGETS[effort]
+    if profile.max_budget and budget > profile.max_budget:
+        budget = profile.max_budget
+        warnings.adapted("reasoning.max_tokens", f"{target.model} takes at most {budget}", "that was sent")
+    if profile.wire == "gemini":
+        return effort, budget
+    fitted = _claude_budget(budget, max_tokens or profile.max_output, runs, target, warnings)
+    return effort if fitted else "none", fitted
 
 
 def _claude_budget(

@@ -11,7 +11,18 @@ from itertools import accumulate
 
 import orjson
 
-from translators.items import Anchor, Call, Item, Message, Part, Reasoning, Result, Text, parse_arguments
+from translators.items import (
+    Anchor,
+    Call,
+    Item,
+    Json,
+    Message,
+    Part,
+    Reasoning,
+    Result,
+    Text,
+    parse_arguments,
+)
 
 # pydantic-ai sends reasoning back inside the text.
 _THOUGHT = re.compile(r"<think>\n.*?(?:\n</think>|\Z)", re.DOTALL)
@@ -19,9 +30,8 @@ _OUR_CALL = re.compile(r"call_([0-9a-f]{24})_\d+").fullmatch
 
 
 def denial(call_id: str, reason: str) -> Result:
-    return Result(
-        call_id, [Text(f"Not run: the user denied this call. {reason}".rstrip())], True, resumed="denied"
-    )
+    text = f"Not run: the user denied this call. {reason}".rstrip()
+    return Result(call_id, [Text(text)], error=True, resumed="denied")
 
 
 def our_call_id(token: str, number: int) -> str:
@@ -78,7 +88,7 @@ class Digest:
         self._add_inputs(items[position:])
 
     def next(self, text: str, calls: list[Call]) -> str:
-        made = [(call.name, parse_arguments(call.arguments)) for call in calls]
+        made = [_meaning(call) for call in calls]
         self._hash.update(orjson.dumps([_THOUGHT.sub("", text).strip(), made], option=orjson.OPT_SORT_KEYS))
         return self._hash.hexdigest()
 
@@ -97,10 +107,7 @@ def restored(sent: list[Item], saved: list[Item]) -> list[Item]:
         if isinstance(item, Call) and not item.server:
             if (call := theirs.pop(item.id, None)) is None:
                 continue
-            same = (call.name, parse_arguments(call.arguments)) == (
-                item.name,
-                parse_arguments(item.arguments),
-            )
+            same = _meaning(call) == _meaning(item)
             item = replace(item, cache=call.cache) if same else call
         items.append(item)
     if _edited(sent, saved):
@@ -124,10 +131,13 @@ def unsealed(sent: list[Item], opened: list[Item]) -> list[Item]:
     """Sealed rounds in place of their visible part. What the client itself wrote before them stays."""
     said = _squeezed(_text(opened))
     own = [item for item in sent if isinstance(item, Message) and _squeezed(_text([item])) not in said]
-    return [
-        *own,
-        *(item for item in opened if not isinstance(item, Anchor)),
-    ]  # the turn may have failed since
+    kept = [item for item in opened if not isinstance(item, Anchor)]  # the turn may have failed since
+    return [*own, *kept]
+
+
+def _meaning(call: Call) -> tuple[str, Json | None]:
+    """What stays the same when a client re-serialises a call's arguments."""
+    return call.name, parse_arguments(call.arguments)
 
 
 def _squeezed(text: str) -> str:

@@ -53,14 +53,14 @@ def fit_max_tokens(limit: int | None, target: Target, warnings: Warnings) -> int
     return limit
 
 
-def fit_effort(request: Request, has_tools: bool, target: Target, warnings: Warnings) -> str:
+def fit_effort(request: Request, target: Target, warnings: Warnings) -> str:
     """The nearest effort that the model takes. Empty leaves it to the model."""
     profile, effort = target.profile, request.effort
     if request.budget:
         effort = effort or next((name for name, size in BUDGETS.items() if size >= request.budget), "xhigh")
         if profile.thinking in ("effort", "adaptive", "level"):
             warnings.adapted("reasoning.max_tokens", f"{target.model} takes no budget", "an effort was sent")
-    if profile.tools_without_reasoning and has_tools and effort != "none":
+    if profile.tools_without_reasoning and request.tools and effort != "none":
         warnings.adapted(
             "reasoning_effort", f"{target.model} can't use tools and reason on this wire", "'none' was sent"
         )

@@ -11,7 +11,7 @@ from translators.schemas import Inexpressible, for_claude_grammar, object_root, 
 
 _LEGAL_NAME = re.compile(r"[a-zA-Z_][a-zA-Z0-9_-]{0,63}").fullmatch  # what all five wires take
 _LIVE = "external_web_access"
-_USUAL_SEARCH = (("search_context_size", "medium"), ("external_web_access", True))
+_USUAL_SEARCH = (("search_context_size", "medium"), (_LIVE, True))
 
 
 def wire_name(name: str) -> str:
@@ -139,25 +139,29 @@ def _enforceable(schema: Json, param: str, target: Target, warnings: Warnings) -
     return schema
 
 
-def _fit_format(wanted: Format, out: Toolset, can_force: bool, target: Target, warnings: Warnings) -> None:
+def _native_format(wanted: Format, has_tools: bool, target: Target, warnings: Warnings) -> Format | None:
+    """The format as the model takes it, or None if a tool must stand in."""
     profile = target.profile
     native = profile.json_mode if wanted.schema is None else profile.structured != "tool"
-    if native and not (profile.structured == "without_tools" and out.tools):
+    if not native or (profile.structured == "without_tools" and has_tools):
+        return None
+    if not (schema := wanted.schema):
+        return wanted
+    if wanted.description and not profile.wire.startswith("openai"):  # their formats have no field for it
+        about = f"{wanted.description}\n\n{schema.get('description', '')}".rstrip()
+        schema = {**schema, "description": about}
+    if profile.schemas == "claude":
         try:
-            if wanted.schema and wanted.description and not profile.wire.startswith("openai"):
-                about = f"{wanted.description}\n\n{wanted.schema.get('description', '')}".rstrip()
-                described = {**wanted.schema, "description": about}  # their formats have no field for it
-                native_form = replace(wanted, schema=described)
-            else:
-                native_form = wanted
-            if native_form.schema and profile.schemas == "claude":
-                schema = _enforceable(native_form.schema, "response_format", target, warnings)
-                native_form = replace(native_form, schema=schema)
-            out.format = native_form
-            return
+            schema = _enforceable(schema, "response_format", target, warnings)
         except Inexpressible:
-            pass
+            return None
+    return replace(wanted, schema=schema)
 
+
+def _fit_format(wanted: Format, out: Toolset, can_force: bool, target: Target, warnings: Warnings) -> None:
+    out.format = _native_format(wanted, bool(out.tools), target, warnings)
+    if out.format:
+        return
     schema = wanted.schema or {"type": "object", "additionalProperties": True}
     if not only_objects(schema):
         raise Unsupported("response_format", f"{target.model} needs a schema whose root is an object.")

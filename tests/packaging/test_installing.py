@@ -20,18 +20,8 @@ def command(request, tmp_path):
     run(sys.executable, "-m", "venv", tmp_path / "env")
     pip = (tmp_path / "env/bin/pip", "install", "--quiet")
     if request.param == "wheel":  # as the Dockerfile does it
-        run(
-            sys.executable,
-            "-m",
-            "pip",
-            "wheel",
-            "-q",
-            "--no-deps",
-            "--no-build-isolation",
-            "-w",
-            tmp_path,
-            ROOT,
-        )
+        build = (sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps", "--no-build-isolation")
+        run(*build, "--wheel-dir", tmp_path, ROOT)
         run(*pip, "--require-hashes", "--no-deps", "-r", ROOT / "requirements.lock")
         run(*pip, "--no-deps", *tmp_path.glob("turngate-*.whl"))
     else:  # the last commit, with no extras and the dependencies that pip picks

@@ -147,11 +147,15 @@ _READERS = {
     "top_p": _sampling,
     "reasoning": _reasoning,
     "reasoning_effort": _reasoning,
+    "provider_stream": _options,
+    "stream_options": _options,
+    "turn": _options,
+    "models": _options,
+    "store": _options,
+    "metadata": _options,
+    "parallel_tool_calls": _options,
+    "cache_control": _options,
 }
-_READERS |= dict.fromkeys(
-    "provider_stream stream_options turn models store metadata parallel_tool_calls cache_control".split(),  # noqa: SIM905
-    _options,
-)
 
 
 def read_metadata(holder: Json) -> Json:

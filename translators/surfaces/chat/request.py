@@ -179,11 +179,10 @@ def _assistant(ask: Ask, items: list[Item], message: Json, parts: list[Part], ca
         parts.append(Text(need(message, "refusal", str)))
     if message.get("images"):
         parts += each(message, "images", partial(_part, ask))
-    if message.get("audio") or message.get("function_call"):
-        name = "audio" if message.get("audio") else "function_call"
-        raise Invalid(
-            name, _REFUSED["functions" if name == "function_call" else name], "unsupported_parameter"
-        )
+    if message.get("audio"):
+        raise Invalid("audio", _REFUSED["audio"], "unsupported_parameter")
+    if message.get("function_call"):
+        raise Invalid("function_call", _REFUSED["functions"], "unsupported_parameter")
     if parts:
         items.append(Message("assistant", parts))
     if message.get("tool_calls") is not None and (calls := each(message, "tool_calls", _call)):

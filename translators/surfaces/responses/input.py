@@ -13,8 +13,8 @@ from translators.surfaces.ask import Ask, read_cache
 from translators.surfaces.fields import each, get, inside, need, one_of
 from translators.surfaces.responses.tools import read_call, read_tools
 
-# Records of what was run for the client, which hold nothing for a model.
 _MODELS_OWN = ("reasoning", "mcp_call", "mcp_approval_request", "function_call", "custom_tool_call")
+# Records of what was run for the client, which hold nothing for a model.
 _RECORDS = ("mcp_list_tools", "web_search_call", "file_search_call", "code_interpreter_call")
 
 
@@ -145,11 +145,8 @@ class _Reader:
             self.items.append(call)
         if (error := item.get("error")) is not None:
             said = error.get("content", error.get("message")) if isinstance(error, dict) else error
-            self.results.append(
-                Result(
-                    call_id, [Text(said if isinstance(said, str) else to_json(said))], True, resumed=resumed
-                )
-            )
+            text = said if isinstance(said, str) else to_json(said)
+            self.results.append(Result(call_id, [Text(text)], error=True, resumed=resumed))
         elif (output := get(item, "output", str)) is not None:
             self.results.append(Result(call_id, [Text(output)], resumed=resumed))
 
@@ -164,9 +161,7 @@ class _Reader:
         found = read_tools(self.ask, item)
         if item["type"] == "tool_search_output":
             found = [replace(tool, deferred=False) for tool in found]
-        request.tools = list(
-            ({tool.name: tool for tool in request.tools} | {t.name: t for t in found}).values()
-        )
+        request.tools = list({tool.name: tool for tool in (*request.tools, *found)}.values())
         if call_id := get(item, "call_id", str):
             names = ", ".join(tool.name for tool in found)
             self.items.append(

@@ -149,11 +149,8 @@ class ResponsesReply(Reply):
                 self._done(index)
             case ev.ApprovalRequest(call, name):
                 asked = {"server_label": call.server, "name": name, "arguments": call.arguments}
-                self._done(
-                    self._add(
-                        "mcpr", {"id": _item_id("mcpr", call.id), "type": "mcp_approval_request", **asked}
-                    )
-                )
+                named = {"id": _item_id("mcpr", call.id), "type": "mcp_approval_request"}
+                self._done(self._add("mcpr", named | asked))
             case ev.Hidden(items):
                 sealed = self._seal.close(items)
                 self._done(self._add("rs", {"type": "reasoning", "summary": [], "encrypted_content": sealed}))

@@ -61,6 +61,6 @@ def _text(ask: Ask, text: Json) -> None:
 
 def _format(wanted: Json) -> Format | None:
     kind = one_of(wanted, "type", ("text", "json_object", "json_schema"))
-    return (
-        read_schema_format(wanted) if kind == "json_schema" else Format() if kind == "json_object" else None
-    )
+    if kind == "json_schema":
+        return read_schema_format(wanted)
+    return Format() if kind == "json_object" else None

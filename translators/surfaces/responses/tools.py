@@ -179,8 +179,7 @@ def echo_tools(body: Json) -> list[Json]:
             tool = {key: value for key, value in tool.items() if key not in ("authorization", "headers")}
             if url := tool.get("server_url"):
                 scheme, _, rest = url.partition("://")
-                tool["server_url"] = (
-                    f"{scheme}://{rest.replace('?', '/').partition('/')[0].rpartition('@')[2]}"
-                )
+                host = rest.replace("?", "/").partition("/")[0].rpartition("@")[2]
+                tool["server_url"] = f"{scheme}://{host}"
         echoed.append(tool)
     return echoed

@@ -47,9 +47,8 @@ def _resource(target: Target) -> str:
 
 
 def _embeddings(body: Json) -> tuple[list[Any], int | None]:
-    return [each["values"] for each in body["embeddings"]], body.get("usageMetadata", {}).get(
-        "promptTokenCount"
-    )
+    tokens = body.get("usageMetadata", {}).get("promptTokenCount")
+    return [each["values"] for each in body["embeddings"]], tokens
 
 
 def _predictions(body: Json) -> tuple[list[Any], int | None]:

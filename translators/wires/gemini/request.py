@@ -127,9 +127,8 @@ def _model_parts(items: list[Item], profile: Profile) -> list[Json]:
         if isinstance(item, Call):
             call = {"name": item.name, "args": parse_arguments(item.arguments)}
             parts.append({"functionCall": call if profile.call_ids == "none" else {"id": item.id, **call}})
-            if signature := signed.get(f"call:{calls}") or (
-                not calls and profile.needs_signature and _PLACEHOLDER
-            ):
+            stand_in = _PLACEHOLDER if profile.needs_signature and not calls else ""
+            if signature := signed.get(f"call:{calls}") or stand_in:
                 parts[-1]["thoughtSignature"] = signature
             calls += 1
         elif isinstance(item, Message):

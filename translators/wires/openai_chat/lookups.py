@@ -19,9 +19,8 @@ def list_models(target: Target) -> Lookup:
 def embed(target: Target, ask: Embed) -> Lookup:
     def read(body: Json) -> tuple[list[Any], int | None]:
         rows = sorted(body["data"], key=lambda row: row.get("index", 0))
-        return [row["embedding"] for row in rows], count(
-            body.get("usage"), "prompt_tokens", "total_tokens"
-        ) or None
+        tokens = count(body.get("usage"), "prompt_tokens", "total_tokens")
+        return [row["embedding"] for row in rows], tokens or None
 
     body = {**ask.extra, "model": target.model, "input": ask.inputs}
     if ask.dimensions:

@@ -4,6 +4,7 @@ from translators.history import Run
 from translators.items import Call, Json, Media, Message, Part, Reasoning, Result, Text, Tool, text_of
 from translators.profiles import Profile
 from translators.prompt import Prompt
+from translators.toolset import Toolset
 from translators.wires.wire import Outgoing
 
 
@@ -24,6 +25,16 @@ def encode(prompt: Prompt) -> Outgoing:
         body["response_format"] = {"type": "json_object"}
     elif wanted:
         body["response_format"] = {"type": "json_schema", "json_schema": wanted.to_json()}
+    _add_tools(body, toolset, profile)
+
+    messages = [{"role": "system", "content": _content(prompt.system, profile)}] if prompt.system else []
+    for run in prompt.runs:
+        messages += [_assistant(run, profile)] if run.by_model else _user(run, profile)
+    body["messages"] = messages
+    return Outgoing("/chat/completions", body)
+
+
+def _add_tools(body: Json, toolset: Toolset, profile: Profile) -> None:
     tools = [_tool(tool) for tool in toolset.tools]
     if (search := toolset.web_search) is not None and profile.search_tool:
         options = {key: value for key, value in search.items() if key != "filters"}
@@ -41,12 +52,6 @@ def encode(prompt: Prompt) -> Outgoing:
             body["tool_choice"] = toolset.choice
         if not toolset.parallel:
             body["parallel_tool_calls"] = False
-
-    messages = [{"role": "system", "content": _content(prompt.system, profile)}] if prompt.system else []
-    for run in prompt.runs:
-        messages += [_assistant(run, profile)] if run.by_model else _user(run, profile)
-    body["messages"] = messages
-    return Outgoing("/chat/completions", body)
 
 
 def _tool(tool: Tool) -> Json:

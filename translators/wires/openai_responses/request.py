@@ -11,6 +11,7 @@ from translators.items import (
     text_of,
 )
 from translators.prompt import Prompt
+from translators.toolset import Toolset
 from translators.wires.wire import Lookup, Outgoing
 
 _COUNTED = ("model", "instructions", "input", "tools", "tool_choice", "reasoning", "text")
@@ -23,19 +24,7 @@ def encode(prompt: Prompt) -> Outgoing:
         body["previous_response_id"] = prompt.previous
     if prompt.stream:
         body["stream"] = True
-    include = [] if profile.thinking == "none" else ["reasoning.encrypted_content"]
-    for name, value in prompt.params.items():
-        if name.startswith("reasoning."):
-            if profile.thinking != "none":
-                body.setdefault("reasoning", {})[name.removeprefix("reasoning.")] = value
-        elif name == "verbosity":
-            body["text"] = {"verbosity": value}
-        elif name == "logprobs":
-            include.append("message.output_text.logprobs")
-        else:
-            body[name] = value
-    if include:
-        body["include"] = include
+    _add_params(body, prompt.params, reasons=profile.thinking != "none")
     if prompt.max_tokens:
         body["max_output_tokens"] = prompt.max_tokens
     if prompt.effort:
@@ -47,6 +36,35 @@ def encode(prompt: Prompt) -> Outgoing:
         body.setdefault("text", {})["format"] = shape
 
     custom = {tool.name for tool in toolset.tools if tool.kind == "custom" and profile.custom_tools}
+    _add_tools(body, toolset, custom)
+
+    items = _input(prompt, custom)
+    if prompt.system and wanted and wanted.schema is None:
+        # JSON mode wants the word "JSON" in the input, and does not look in the instructions.
+        items.insert(0, {"type": "message", "role": "system", "content": text_of(prompt.system)})
+    elif prompt.system:
+        body["instructions"] = text_of(prompt.system)
+    body["input"] = items
+    return Outgoing("/responses", prompt.extra | body)
+
+
+def _add_params(body: Json, params: Json, reasons: bool) -> None:
+    include = ["reasoning.encrypted_content"] if reasons else []
+    for name, value in params.items():
+        if name.startswith("reasoning."):
+            if reasons:
+                body.setdefault("reasoning", {})[name.removeprefix("reasoning.")] = value
+        elif name == "verbosity":
+            body["text"] = {"verbosity": value}
+        elif name == "logprobs":
+            include.append("message.output_text.logprobs")
+        else:
+            body[name] = value
+    if include:
+        body["include"] = include
+
+
+def _add_tools(body: Json, toolset: Toolset, custom: set[str]) -> None:
     tools = [_tool(tool, custom) for tool in toolset.tools if not tool.deferred] + toolset.hosted
     if toolset.web_search is not None:
         tools.append({**toolset.web_search, "type": "web_search"})
@@ -61,15 +79,6 @@ def encode(prompt: Prompt) -> Outgoing:
             body["tool_choice"] = toolset.choice
         if not toolset.parallel:
             body["parallel_tool_calls"] = False
-
-    items = _input(prompt, custom)
-    if prompt.system and wanted and wanted.schema is None:
-        # JSON mode wants the word "JSON" in the input, and does not look in the instructions.
-        items.insert(0, {"type": "message", "role": "system", "content": text_of(prompt.system)})
-    elif prompt.system:
-        body["instructions"] = text_of(prompt.system)
-    body["input"] = items
-    return Outgoing("/responses", prompt.extra | body)
 
 
 def _tool(tool: Tool, custom: set[str]) -> Json:
