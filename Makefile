@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install run test test-live test-clients test-packaging lint format docs bench soak lock
+.PHONY: install run test test-system test-live test-clients test-packaging lint format docs bench soak lock
 
 install: .venv/installed
 
@@ -15,7 +15,10 @@ run: install
 	$(BIN)/turngate serve $(ARGS)
 
 test: install
-	$(BIN)/pytest -q -n 2 $(ARGS)
+	$(BIN)/pytest -q -n 3 --dist loadfile $(ARGS)
+
+test-system: install
+	$(BIN)/python -m tests.services $(BIN)/pytest -q -n 2 --dist loadfile -m system $(ARGS)
 
 test-live: install
 	$(BIN)/pytest -m live -v -s tests/live $(ARGS)

@@ -1,3 +1,4 @@
+import gc
 import os
 from contextlib import ExitStack
 from pathlib import Path
@@ -9,6 +10,12 @@ from tests.harness import in_thread, providers, stopping
 
 for _name in [name for name in os.environ if name.lower().endswith("_proxy")]:
     del os.environ[_name]
+
+
+def pytest_collection_finish():
+    """The SDKs' types are most of the heap, and walking them again and again is a large part of the run."""
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 def pytest_sessionfinish():

@@ -89,7 +89,7 @@ async def _soak(server: Server, model: Model, args: argparse.Namespace) -> list[
 
     tally = clients.tally
     early, late = (
-        statistics.median(memory[len(memory) * fifth // 5 :][: len(memory) // 5]) for fifth in (1, 4)
+        statistics.median(memory[len(memory) * fifth // 5 :][: len(memory) // 5 + 1]) for fifth in (1, 4)
     )
     print(f"{tally.outcomes.total()} clients stayed; {dict(tally.rude)}")
     print(f"memory: {early:.1f} MB in the second fifth, {late:.1f} MB in the last")

@@ -45,6 +45,7 @@ def test_a_stream_that_does_not_end_well_once_stops_the_run(surface, wire, fault
         check(ask, 200, b"".join(frames(Reply(Cue().answer, usage=USAGE, **fault), wire)))
 
 
+@pytest.mark.system
 def test_one_section_runs_and_writes_its_results(tmp_path):
     results, tables = tmp_path / "results.json", tmp_path / "tables.md"
     options = ["--only", "tools", "--no-peer", "--rounds", "1", "--seconds", "0.05"]

@@ -6,6 +6,7 @@ import pytest
 from tests.harness import ROOT, clean_env
 
 
+@pytest.mark.system
 @pytest.mark.skipif(sys.platform != "linux", reason="the soak reads /proc")
 def test_a_short_soak_leaves_nothing_behind():
     command = [sys.executable, "-m", "bench.soak", "--seconds", "4", "--clients", "12", "--seed", "7"]

@@ -1,10 +1,13 @@
 """The console in Chromium. One module, so that a worker starts the browser once."""
 
+import pytest
 from playwright.sync_api import expect
 
 from gateway.simulator import Call, Refuse, Reply, Thinking, Usage
 from tests.console.rig import CLAUDE, GEMINI, KEYS, LOCAL, model, shop
 from tests.harness import in_thread
+
+pytestmark = pytest.mark.system
 
 expect.set_options(timeout=15_000)  # which only keeps a failure from hanging
 MARKUP = '<img src="x"><b id="made">bold</b>'

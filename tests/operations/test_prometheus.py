@@ -18,12 +18,17 @@ from tests.api.rig import MINE, question
 from tests.harness import ROOT, SURFACES, as_process, clean_env, free_port, until
 from tests.operations.company import PAID, Held, process_config, rows
 
-pytestmark = pytest.mark.skipif(
-    not (
-        os.environ.get("TURNGATE_TEST_POSTGRES") and shutil.which("prometheus") and shutil.which("promtool")
+pytestmark = [
+    pytest.mark.system,
+    pytest.mark.skipif(
+        not (
+            os.environ.get("TURNGATE_TEST_POSTGRES")
+            and shutil.which("prometheus")
+            and shutil.which("promtool")
+        ),
+        reason="needs Prometheus, and runs with the other tests of real servers (TURNGATE_TEST_POSTGRES)",
     ),
-    reason="needs Prometheus, and runs with the other tests of real servers (TURNGATE_TEST_POSTGRES)",
-)
+]
 DEPLOY = ROOT / "deploy"
 TOOLS = """
 import os

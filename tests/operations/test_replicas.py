@@ -17,6 +17,8 @@ from tests.harness import as_process, sse, until
 from tests.operations.company import PAID, Held, bearer, code, in_flight, keys, process_config, write_config
 from tests.services import private_postgres, private_redis
 
+pytestmark = pytest.mark.system
+
 KEYS = keys(
     team={},
     requests={"requests_per_minute": 5},

@@ -1,6 +1,5 @@
-"""Each test here runs on SQLite, and again on PostgreSQL when TURNGATE_TEST_POSTGRES names a server."""
+"""Each test here runs on SQLite, and again on PostgreSQL under `make test-system`."""
 
-import os
 from contextlib import ExitStack
 from functools import cache
 
@@ -9,7 +8,7 @@ import pytest
 from tests.store.stores import KEY, Store
 
 
-@pytest.fixture(params=["sqlite", "postgres"] if os.environ.get("TURNGATE_TEST_POSTGRES") else ["sqlite"])
+@pytest.fixture(params=["sqlite", pytest.param("postgres", marks=pytest.mark.system)])
 def kind(request):
     return request.param
 

@@ -177,12 +177,13 @@ async def test_the_classifier_fails_a_call_and_keeps_its_value(load):
 
 @pytest.mark.parametrize("kind", ["def", "async def"])
 @pytest.mark.parametrize("error", ["ValueError", "SystemExit", "TimeoutError", "StopIteration"])
-async def test_an_exception_is_an_error_output_and_is_logged(load, caplog, kind, error):
+async def test_an_exception_is_an_error_output_and_is_logged(load, monkeypatch, kind, error):
+    logged = []
+    monkeypatch.setattr("gateway.tools.python.log.handle", logged.append)  # xdist can't report this text
     output = await load(f"@tool\n{kind} f(): raise {error}('no \\udc80')").call("f", timeout=30)
     assert output.status == "error"
     assert error in orjson.dumps(text_of(output.parts)).decode()
-    assert caplog.records[0].exc_info
-    caplog.clear()
+    assert logged[0].exc_info
 
 
 async def test_a_tool_that_raises_cancellation_does_not_cancel_the_turn(load):
