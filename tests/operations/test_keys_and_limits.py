@@ -159,6 +159,7 @@ def test_turns_at_once_are_limited(gateway, sim):
     assert ask(gateway, "single").is_success
 
 
+@pytest.mark.system
 def test_a_long_turn_renews_its_place_in_redis(serve, sim, redis_url, monkeypatch):
     monkeypatch.setattr("gateway.turn.housekeeping.SLOT_LEASE", 0.3)
     gateway, places = serve(keys=KEYS, redis=redis_url), "turngate:{single}:concurrency"
