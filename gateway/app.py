@@ -7,11 +7,11 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from types import FrameType
 
-from starlette.middleware.cors import CORSMiddleware
 from starlette.routing import Router
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from gateway.api.auth import Exposure
+from gateway.api.cors import Cors
 from gateway.api.routes import Api
 from gateway.config.load import Setup
 from gateway.turn.housekeeping import start_housekeeping
@@ -50,7 +50,7 @@ class App:
             start_housekeeping(services)
             self._api = Api(services, self._exposure)
             if origins := services.config.cors:
-                self._api = CORSMiddleware(self._api, origins, ["*"], ["*"], expose_headers=["*"])
+                self._api = Cors(self._api, origins, ["*"], ["*"], expose_headers=["*"])
             self._hear_signals()
             yield
             self._drain()

@@ -48,8 +48,10 @@ class Delivery:
         finally:
             watcher.cancel()
         timer = self._exchange.patience(self._limits.send_timeout)
-        await self._end(ending)
-        timer.cancel()
+        try:
+            await self._end(ending)
+        finally:  # or it would drop a later request on this connection
+            timer.cancel()
 
     async def _end(self, ending: Ending) -> None:
         exchange, reply = self._exchange, self._reply

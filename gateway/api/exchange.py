@@ -17,6 +17,10 @@ _BODY_SILENCE = 60
 JSON = b"application/json"
 
 
+def new_request_id() -> str:
+    return f"req_{new_token()}"
+
+
 class Exchange:
     __slots__ = ("extra_headers", "headers", "id", "receive", "received", "scope", "send", "started")
 
@@ -25,7 +29,7 @@ class Exchange:
         self.receive = receive
         self.send = send
         self.headers: dict[bytes, bytes] = dict(scope["headers"])
-        self.id = f"req_{new_token()}"
+        self.id = new_request_id()
         self.extra_headers = [(b"x-request-id", self.id.encode())]
         self.started = False
         self.received = 0.0  # when the body was all here

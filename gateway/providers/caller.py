@@ -33,9 +33,6 @@ class Sink(Protocol):
 
 
 class Meter(Protocol):
-    async def check(self) -> None:
-        """Raise if the key may spend no more."""
-
     def priced(self, route: Route, usage: Usage) -> Usage: ...
 
 
@@ -92,9 +89,7 @@ class Caller:
 
     async def call(self, request: Request, number: int, sink: Sink | None) -> Step:
         """Events go to `sink` as they come. Without one, and at the step's end, they stay in the step."""
-        if self.attempts:
-            await self._terms.meter.check()
-        elif len(self.routes) > 1:
+        if len(self.routes) > 1 and not self.attempts:
             self._prefer(signer(request.items, [route.name for route in self.routes]))
             self.routes = self._upstream.health.order(self.routes)
         tries, first = Tries(self.routes, self._upstream.retry, self._upstream.metrics), len(self.attempts)
@@ -128,7 +123,8 @@ class Caller:
                     await tries.after(failure)
                 except Failure:
                     self._warnings.said |= warnings.said
-                    if self.step and writing:
+                    # Output that came in the same bytes as the fault was paid for too.
+                    if self.step and (writing or self.step.events or self.step.items):
                         self._count(route, self.step, request)
                     raise
             else:

@@ -17,7 +17,6 @@ from prometheus_client import (
 )
 from prometheus_client.metrics import MetricWrapperBase
 from prometheus_client.multiprocess import MultiProcessCollector
-from prometheus_client.process_collector import ProcessCollector
 
 from translators.events import Usage
 
@@ -43,7 +42,6 @@ class Metrics:
     def __init__(self) -> None:
         disable_created_metrics()  # type: ignore[no-untyped-call]
         registry = self._registry = CollectorRegistry()
-        ProcessCollector(registry=registry)
 
         def counter(name: str, about: str, *labels: str) -> Callable[..., Counter]:
             return _children(Counter(f"turngate_{name}", about, labels, registry=registry))

@@ -52,7 +52,10 @@ class Calls:
         ours = [call for call in calls if call.server]
         self._transcript.identify(ours, findable=True)
         if len(ours) < len(calls):
-            findable = self._plan.recalls and is_hidden(self._transcript.said + step_items)
+            said = self._transcript.said + step_items
+            # With nothing saved, our id still shows that rounds are missing if the client drops them.
+            carried = self._plan.client_carries and any(isinstance(it, Call) and it.server for it in said)
+            findable = carried or (self._plan.recalls and is_hidden(said))
             self._transcript.identify([call for call in calls if not call.server], findable)
 
     async def settle(self, calls: list[Call], step: int) -> bool:

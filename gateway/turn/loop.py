@@ -21,7 +21,11 @@ from translators.items import Anchor, Call, Request
 from translators.step import Step
 
 # It must not forbid every call, since an output format may need the answer to be given as one.
-LAST_STEP = "This is your last step, and no more tools will run. Give your final answer, with what you have."
+# It stays in the history, so it must not read as a ban in later turns either.
+LAST_STEP = (
+    "This is your last step for now, and no more tools will run until the user writes again. "
+    "Give your final answer, with what you have."
+)
 MALFORMED = "Your last reply was malformed, and no call in it ran. Try again, with valid JSON."
 _PROSE = (ev.TextDelta, ev.Citation, ev.Logprobs, ev.Phase)
 
@@ -109,6 +113,8 @@ class Loop:
 
     async def _step(self, last: bool) -> Step | None:
         """One model call. None if it was malformed, and that does not fail the turn."""
+        if self.steps:
+            await self._plan.meter.check()
         if self.steps or self._toolbox.runs_tools or self._plan.ask.truncate or self._plan.ask.exact:
             fits = self._window.make_room(self._request(last), self.caller.routes[0].target.profile)
             if self.steps and not fits:  # a first step that is too long is for the provider to refuse
