@@ -5,7 +5,8 @@ permissions:
 jobs:
   ci:
     runs-on: ubuntu-latest
-    container: python:3.11-bookworm
+    # Debian 12 has Python 3.11, but its own Node is too old for the clients that are tested.
+    container: node:20-bookworm
     timeout-minutes: 60
     steps:
       # With git itself, so that no third party's action runs here.
@@ -19,4 +20,5 @@ jobs:
           git -c "http.extraheader=Authorization: Basic $auth" \
             fetch --quiet --depth 1 "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY" "$GITHUB_SHA"
           git checkout --quiet FETCH_HEAD
+      - run: apt-get update -qq && apt-get install -qq --no-install-recommends python3-venv
       - run: bash .ci/run

@@ -1,3 +1,5 @@
+"""Run the soak. It exits with 1 if any check fails."""
+
 import argparse
 import asyncio
 import statistics
@@ -95,7 +97,7 @@ async def _soak(server: Server, model: Model, args: argparse.Namespace) -> list[
     print(f"memory: {early:.1f} MB in the second fifth, {late:.1f} MB in the last")
     flat = [(f"memory grew by under {_GROWTH_ALLOWED} MB", late - early < _GROWTH_ALLOWED, True)]
     return [
-        ("replies without exactly one ending", tally.wrong[:3], []),
+        ("replies without exactly one true ending", tally.wrong[:3], []),
         (
             "outcomes in metrics",
             _sums(metrics, "turngate_turns_total", "stays", "outcome"),

@@ -11,11 +11,12 @@ import aiohttp
 import orjson
 
 from bench.loads import Json
-from bench.soak.provider import FLOOD, Model
+from bench.soak.provider import FLOOD, Model, answer
 
 KEY = "soak-key"
 WIRES = ("anthropic", "gemini", "bedrock", "openai-chat", "openai-responses")
 SEND_TIMEOUT = 1.0
+_RUDE, _STOP_READING = 0.15, 0.002  # shares of all requests; the other rude clients leave
 _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
 
 
@@ -43,14 +44,12 @@ class Clients:
             order, kind = f"{name}-{number}", lots.random()
             surface, wire = lots.choice(("chat", "responses")), lots.choice(WIRES)
             text, stream = f"{order} {lots.choice((0, 0, 1, 2, 3))}", lots.random() < 0.7
-            if kind < 0.002 or order == "0-2":
-                await self._be_rude(
-                    order, *_request(surface, "rude-anthropic", f"{order} {FLOOD}", True), None
-                )
-            elif kind < 0.15:
-                await self._be_rude(
-                    order, *_request(surface, f"rude-{wire}", text, stream), lots.random() * 0.1
-                )
+            if kind < _STOP_READING or order == "0-2":  # so that even the shortest run has one
+                request = _request(surface, "rude-anthropic", f"{order} {FLOOD}", True)
+                await self._be_rude(order, *request, leave_after=None)
+            elif kind < _RUDE:
+                request = _request(surface, f"rude-{wire}", text, stream)
+                await self._be_rude(order, *request, leave_after=lots.random() * 0.1)
             else:
                 await self._stay(order, *_request(surface, f"stays-{wire}", text, stream))
             self._model.reached.discard(order)
@@ -64,12 +63,11 @@ class Clients:
         async with self._session.post(self._origin + path, json=body) as response:
             raw = await response.read()
         try:
-            last = (
-                _ending(raw, "chat" in path)
-                if response.content_type == "text/event-stream"
-                else orjson.loads(raw)
-            )
+            streamed = response.content_type == "text/event-stream"
+            last, text = _read_stream(raw, "chat" in path) if streamed else (orjson.loads(raw), raw.decode())
             outcome, usage = last["turn"]["outcome"], last["usage"]
+            if outcome == "completed" and text.count(answer(order)) != 1:
+                raise ValueError("it completed without the answer, or with it twice")
         except (ValueError, LookupError) as problem:
             self.tally.wrong.append(f"{order}: {problem!r} in {raw[-300:]!r}")
             return
@@ -102,16 +100,19 @@ def _request(surface: str, model: str, text: str, stream: bool) -> tuple[str, Js
     return "/v1/chat/completions", body | chat
 
 
-def _ending(raw: bytes, chat: bool) -> Json:
-    """The object that ends a stream. Raises unless there is exactly one, and it comes last."""
+def _read_stream(raw: bytes, chat: bool) -> tuple[Json, str]:
+    """The object that ends a stream, and its text. Raises unless there is one ending, and it comes last."""
     data = [line[6:] for line in raw.split(b"\n") if line.startswith(b"data: ")]
     if chat and data.pop() != b"[DONE]":
         raise ValueError("no [DONE]")
     frames: list[Json] = [orjson.loads(each) for each in data]
     if chat:
-        ends = [f for f in frames if "error" in f or any(choice["finish_reason"] for choice in f["choices"])]
+        said = [frame for frame in frames if frame.get("choices") != []]  # usage may follow the ending
+        ends = [frame for frame in said if "error" in frame or frame["choices"][0]["finish_reason"]]
+        deltas = [choice["delta"].get("content", "") for frame in said for choice in frame.get("choices", ())]
     else:
-        ends = [frame for frame in frames if frame["type"] in _LAST_EVENTS]
-    if len(ends) != 1:
-        raise ValueError(f"{len(ends)} endings")
-    return frames[-1] if chat else dict(frames[-1]["response"])
+        said, ends = frames, [frame for frame in frames if frame["type"] in _LAST_EVENTS]
+        deltas = [frame["delta"] for frame in frames if frame["type"] == "response.output_text.delta"]
+    if ends != said[-1:]:
+        raise ValueError(f"{len(ends)} endings, or frames after one")
+    return frames[-1] if chat else frames[-1]["response"], "".join(deltas)

@@ -20,6 +20,10 @@ _FAULTS: list[dict[str, Any]] = [
 ]
 
 
+def answer(order: str) -> str:
+    return f"Finished {order}."
+
+
 class Model:
     def __init__(self, seed: int) -> None:
         self.requests = 0
@@ -47,6 +51,6 @@ class Model:
             faults = self._random.choice(_FAULTS)
         done = len(seen.results) // 2
         if done >= int(rounds):
-            return Reply(Text(f"Finished {order}."), **faults)
+            return Reply(Text(answer(order)), **faults)
         calls = [Call(name, {"order": f"{order}/{done}/{name}"}) for name in ("charge", "ship")]
         return Reply(Thinking("Next."), Text("Working. "), *calls, **faults)

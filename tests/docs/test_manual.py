@@ -14,7 +14,7 @@ from gateway.config.load import build, read_yaml
 from gateway.config.providers import presets
 from gateway.simulator import Call, Reply
 from scripts import reference
-from tests.harness import ROOT, as_process, clean_env, in_thread, providers
+from tests.harness import MODELS, ROOT, as_process, clean_env, in_thread, providers, target
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -60,6 +60,38 @@ def test_the_readmes_config_runs_its_tool(sim, tmp_path):
         )
 
 
+@pytest.mark.parametrize("text", blocks(ROOT / "docs/state.md", "python"), ids=lambda text: text.split()[0])
+def test_each_example_of_stored_state_reaches_the_model(text, sim, serve):
+    sim.respond(MODELS["anthropic"], lambda seen: Reply(f"On '{seen.user_texts[-1]}'"))
+    gateway = serve(models={"smart": {"targets": [target("anthropic")]}})
+    with gateway.client() as client:
+        names = {"client": client}
+        exec(text, names)
+        if job := names.get("job"):  # it may be cancelled before the model is asked
+            names["events"].close()
+            assert client.responses.retrieve(job.id).status in ("cancelled", "completed")
+            return
+    follow_ups = [seen for seen in sim.seen() if seen.user_texts[-1] == "Write one."]
+    assert len(follow_ups) == text.count('"Write one."')
+    assert all(b"On 'What is a quine?'" in seen.raw for seen in follow_ups)
+
+
+def test_the_tools_pages_function_and_hook_run(sim, serve, tmp_path):
+    function, hook = blocks(ROOT / "docs/tools.md", "python")
+    (tmp_path / "tools.py").write_text(f"{function}\norders = {{(None, 'ann', 7): {{'state': 'shipped'}}}}\n")
+    (tmp_path / "hook.py").write_text(hook)
+    call = Reply(Call("find_order", {"number": 7}))
+    sim.script(MODELS["anthropic"], call, call, lambda seen: Reply(seen.results[0]))
+    gateway = serve(
+        models={"smart": {"targets": [target("anthropic")], "tools": ["mine"]}},
+        tools={"mine": {"python": "tools.py"}},
+        turn={"max_steps": 2, "before_step": "hook.py:advise"},
+    )
+    reply = gateway.ask("chat", "smart", user="ann").json()
+    assert json.loads(reply["choices"][0]["message"]["content"]) == {"state": "shipped"}
+    assert (reply["turn"]["outcome"], reply["turn"]["steps"]) == ("completed", 3)
+
+
 @pytest.mark.parametrize("text", everywhere("yaml"))
 def test_each_config_example_loads_and_fits_the_editors_schema(text, tmp_path):
     """An example may take for granted the known providers, and the files and variables that it names."""
@@ -99,5 +131,5 @@ def test_the_generated_reference_is_current():
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_links_lead_to_files(page):
-    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    links = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
+    assert [link for link in links if not (page.parent / link).exists()] == []
