@@ -9,7 +9,8 @@ jobs:
     container: node:20-bookworm
     timeout-minutes: 60
     steps:
-      # With git itself, so that no third party's action runs here.
+      # With git itself, so that no third party's action runs here. The whole history is fetched,
+      # since the packaging test has pip clone this checkout.
       - name: Check out
         env:
           TOKEN: ${{ github.token }}
@@ -18,7 +19,7 @@ jobs:
           git init --quiet
           auth=$(printf 'x-access-token:%s' "$TOKEN" | base64 -w0)
           git -c "http.extraheader=Authorization: Basic $auth" \
-            fetch --quiet --depth 1 "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY" "$GITHUB_SHA"
-          git checkout --quiet FETCH_HEAD
+            fetch --quiet "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY" "$GITHUB_SHA"
+          git checkout --quiet -b ci FETCH_HEAD
       - run: apt-get update -qq && apt-get install -qq --no-install-recommends python3-venv
       - run: bash .ci/run

@@ -25,6 +25,11 @@ def command(request, tmp_path):
         run(*pip, "--require-hashes", "--no-deps", "-r", ROOT / "requirements.lock")
         run(*pip, "--no-deps", *tmp_path.glob("turngate-*.whl"))
     else:  # the last commit, with no extras and the dependencies that pip picks
+        shallow = subprocess.check_output(
+            ["git", "rev-parse", "--is-shallow-repository"], cwd=ROOT, text=True
+        )
+        # pip's partial clone of a shallow checkout makes git start fetches without end.
+        assert shallow.strip() == "false", "run `git fetch --unshallow` first"
         run(*pip, f"git+{ROOT.as_uri()}")
     return tmp_path / "env/bin/turngate"
 
