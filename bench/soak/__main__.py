@@ -79,7 +79,7 @@ async def _soak(server: Server, model: Model, args: argparse.Namespace) -> list[
         memory = []
         while not work.done():
             await asyncio.wait([work], timeout=args.seconds / 100)
-            memory.append(server.memory() / 2**20)
+            memory.append(server.memory() / 1e6)
         await work
         for _ in range(50):  # the last rude clients' turns are still ending
             if (after := await _at_rest(clients, server)) == before:

@@ -14,8 +14,8 @@ async def list_models(visit: Visit) -> Json:
     live = await visit.services.listing.models()
     data = [
         _model(name, catalog.resolve(name, "").routes[0], live, alias=True)
-        for name in catalog.config.models
-        if access.allows_model(name)
+        for name, alias in catalog.config.models.items()
+        if access.allows_model(name) and all(map(access.allows_server, alias.tools))
     ]
     for name in sorted({*live, *catalog.targets} - set(catalog.config.models)):
         route = catalog.route(name)

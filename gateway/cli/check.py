@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import os
 import sys
 from argparse import Namespace
 from collections.abc import Awaitable
@@ -66,7 +67,12 @@ async def _provider(services: Services, name: str) -> tuple[str, str]:
     catalog = services.catalog
     used = [catalog.route(target) for target in sorted(catalog.targets) if target.startswith(f"{name}/")]
     route = used[0] if used else catalog.route(f"{name}/-")
-    if route.wire.list_models and not route.target.project:
+    endpoint = route.provider.endpoint
+    # OpenRouter's list needs no key, so it proves nothing.
+    lists = (
+        endpoint.facts.get("listed", True) and not route.target.project and endpoint.preset != "openrouter"
+    )
+    if route.wire.list_models and lists:
         try:
             listed = await route.provider.look_up(route.wire.list_models(route.target), _TIMEOUT)
         except ProviderFailure as failure:
@@ -78,7 +84,7 @@ async def _provider(services: Services, name: str) -> tuple[str, str]:
                 return "note", f"it answers, and does not list '{model}'; {hint[:120]}"
             return "ok", f"it lists {len(listed)} models"
     if not used:
-        return "note", "not tried: it can't list its models, and no alias names one"
+        return "note", "not tried: name one of its models in an alias, for a request to be sent"
     await _say_hello(services, route)
     return "ok", f"{route.target.model} answered a request of a few tokens"
 
@@ -112,6 +118,9 @@ async def _tools(services: Services, label: str) -> tuple[str, str]:
 async def _store(services: Services) -> tuple[str, str]:
     database = services.database
     if not database.exists:
+        folder = next(parent for parent in Path(database.url.database or "").parents if parent.exists())
+        if not (folder.is_dir() and os.access(folder, os.W_OK)):
+            return "FAIL", f"{folder} is not a folder that can be written to. Change `store`."
         return "ok", f"{database.url.database} will be made on first use"
     return "ok", f"it opens, and holds {len(await database.write(keys.every))} keys"
 

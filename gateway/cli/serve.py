@@ -1,3 +1,4 @@
+import ctypes
 import gc
 import logging
 import math
@@ -19,9 +20,10 @@ from gateway.api.auth import Exposure
 from gateway.app import LAST_WORDS, App
 from gateway.config.load import Setup, load
 from gateway.store import keys
-from gateway.store.database import Database
+from gateway.store.database import Database, StoreFailure
 from gateway.telemetry.metrics import MULTIPROCESS, keep_private
 
+_MALLOC = {-3: 1 << 20, -1: 4 << 20, -8: 2}  # M_MMAP_THRESHOLD, M_TRIM_THRESHOLD and M_ARENA_MAX
 _WORKER_ARGS = "TURNGATE_WORKER"
 
 
@@ -32,7 +34,7 @@ def run(args: Namespace, file: Path | None) -> None:
     exposure = (
         Exposure.LOOPBACK if _is_loopback(args.host) else Exposure.OPEN if args.no_auth else Exposure.KEYED
     )
-    stored = exposure is Exposure.KEYED and not setup.config.keys and _has_stored_keys(setup)
+    stored = not setup.config.keys and _has_stored_keys(setup, required=exposure is Exposure.KEYED)
     if exposure is Exposure.KEYED and not (setup.config.keys or stored):
         sys.exit(
             f"turngate: anyone who can reach {args.host} could use it. Configure keys, or pass --no-auth."
@@ -80,6 +82,7 @@ def worker() -> App:
 def _app(setup: Setup, exposure: Exposure) -> App:
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
     _allow_more_sockets()
+    _give_large_buffers_back()
     app = App(setup, exposure)
     # What is loaded by now lives for ever, and a request's objects are freed by their counts.
     gc.freeze()
@@ -96,10 +99,21 @@ def _allow_more_sockets() -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 1 << 20)), hard))
 
 
-def _has_stored_keys(setup: Setup) -> bool:
+def _give_large_buffers_back() -> None:
+    """Once glibc has freed one large block it puts later ones in the heap, which then only ever grows."""
+    with suppress(OSError, AttributeError, TypeError):  # another C library
+        for option, value in _MALLOC.items():
+            ctypes.CDLL(None).mallopt(option, value)
+
+
+def _has_stored_keys(setup: Setup, required: bool) -> bool:
     database = Database(setup.config)
     try:
         return database.exists and bool(database.run(False, keys.every))
+    except StoreFailure:
+        if required:
+            raise
+        return False
     finally:
         database.close()
 
@@ -132,5 +146,6 @@ def banner(setup: Setup, host: str, port: int, stored_keys: bool = False) -> str
         f"  models     {', '.join(models) or 'provider/model, or a name of the vendor'}\n"
         f"  tools      {', '.join(tools) or 'none'}\n"
         f"  keys       {', '.join(config.keys) or ('in the store' if stored_keys else 'none')}\n"
+        f"  console    {origin}/console\n"
         f"Try it:\n  curl {origin}/v1/chat/completions{key} {typed} \\\n    -d '{quoted}'"
     )

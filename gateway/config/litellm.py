@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from typing import Any
+from urllib.parse import quote
 
 from gateway.config.mistakes import ConfigError
 from gateway.config.providers import presets
@@ -93,8 +94,9 @@ class _Importer:
             self.notes.append(f"{at}: '{alias}' needs no alias; ask for {target.replace('*', 'MODEL')}")
             return
         # LiteLLM weighs deployments by their rate limits when it has nothing else.
-        weight = _number(params.pop("weight", None)) or _number(params.get("rpm") or params.get("tpm")) or 1
-        rank = _number(params.pop("order", None)) or 1
+        given = _number(params.pop("weight", None))
+        weight = given or _number(params.get("rpm") or params.get("tpm")) or 1
+        rank = (_number(params.pop("order", None)) or 1) + (0.5 if given == 0 else 0)  # no share: a fallback
         self._ranks.setdefault(alias, {}).setdefault(rank, {})[target] = weight
         for holder in (params, _section(entry, "model_info")):
             if _number(holder.get("input_cost_per_token")) is not None:
@@ -112,6 +114,9 @@ class _Importer:
         moved = "base_url" in settings and "api.openai.com" not in str(settings["base_url"])
         if preset in _COMPATIBLE or (preset == "openai" and moved):
             preset, settings = "compatible", {"wire": "openai-chat", **settings}
+            for key in ("base_url", "api_key"):
+                if key not in settings:
+                    self.notes.append(f"providers: a compatible server has no {key}; add one if it needs it")
         elif "base_url" in settings and preset != "bedrock" and (names := presets()[preset].get("key_env")):
             # We send the environment's key only to a preset's own address.
             settings.setdefault("api_key", f"${{{names[0]}}}")
@@ -140,7 +145,8 @@ class _Importer:
         if url := settings.pop("redis_url", None):
             self.config["redis"] = url
         elif host := settings.pop("redis_host", None):
-            password = f":{word}@" if (word := settings.pop("redis_password", None)) else ""
+            word = str(settings.pop("redis_password", None) or "")
+            password = word and f":{word if word.startswith('${') else quote(word, safe='')}@"
             self.config["redis"] = f"redis://{password}{host}:{settings.pop('redis_port', 6379)}"
         self._add_fallbacks(settings)
 

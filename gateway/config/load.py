@@ -12,7 +12,7 @@ from dotenv import load_dotenv
 from pydantic import Field, TypeAdapter, ValidationError
 
 from gateway.config.mistakes import ConfigError, explain, suggest
-from gateway.config.providers import Endpoint, endpoints
+from gateway.config.providers import Endpoint, endpoints, presets
 from gateway.config.schema import Address, Config, Headers, Section, TurnConfig
 from translators.profiles import Profile
 
@@ -190,6 +190,10 @@ def _check_references(setup: Setup) -> None:
             provider, _, model = target.partition("/")
             if not model:
                 raise ConfigError(at, "expected provider/model")
+            if provider not in setup.endpoints and (names := presets().get(provider, {}).get("key_env")):
+                raise ConfigError(
+                    at, f"the provider '{provider}' is off; set {names[0]}, or add it to providers"
+                )
             if provider not in setup.endpoints:
                 raise ConfigError(at, f"unknown provider '{provider}'; {suggest(provider, setup.endpoints)}")
     secrets: dict[str, str] = {}

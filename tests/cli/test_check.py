@@ -59,6 +59,7 @@ def test_each_fault_gets_its_own_row_and_cure(guarded, tmp_path):
                 "typo": {"command": MCP, "require_approval": ["ecoh"]},
             },
             redis=nowhere.replace("http", "redis"),
+            store="sqlite:///turngate.yaml/under-a-file.db",
         )
     assert done.returncode == 1 and "a-wrong-secret" not in done.stdout + done.stderr
     for what, result, words in [
@@ -67,6 +68,7 @@ def test_each_fault_gets_its_own_row_and_cure(guarded, tmp_path):
         ("provider away", "FAIL", "base_url"),
         ("tools gone", "FAIL", "command"),
         ("tools typo", "FAIL", "did you mean 'echo'"),
+        ("store", "FAIL", "written"),
         ("redis", "FAIL", "address"),
     ]:
         assert found[what][0] == result and words in found[what][1], what

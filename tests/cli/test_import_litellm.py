@@ -102,6 +102,7 @@ def test_models_weights_fallbacks_and_settings_are_carried(imported, tmp_path):
 def test_all_that_is_not_carried_is_listed_without_its_value(imported):
     _, said = imported(THEIRS)
     assert [line.split()[0].rstrip(":") for line in said.partition("Not carried:\n")[2].splitlines()] == [
+        "providers",
         "model_list[6]",
         "model_list[7]",
         "fallbacks",
@@ -124,6 +125,17 @@ router_settings: {{num_retries: 0, fallbacks: [{{a: [b]}}]}}
     sim.script("second", Reply("From the second."))
     with in_thread(written, tmp_path) as gateway:
         assert gateway.ask("chat", "a").json()["choices"][0]["message"]["content"] == "From the second."
+
+
+def test_a_weight_of_zero_is_a_fallback_and_a_password_stays_whole(imported):
+    written, _ = imported("""
+model_list:
+  - {model_name: a, litellm_params: {model: groq/spare, weight: 0}}
+  - {model_name: a, litellm_params: {model: groq/main}}
+router_settings: {redis_host: cache, redis_password: "p/a#ss"}
+""")
+    assert written["models"]["a"]["targets"] == ["groq/main", "groq/spare"]
+    assert written["redis"] == "redis://:p%2Fa%23ss@cache:6379"
 
 
 def test_an_existing_config_is_not_overwritten(imported, tmp_path):

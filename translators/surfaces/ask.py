@@ -39,6 +39,7 @@ class Ask:
     stream: bool = False
     provider_stream: bool = False
     include_usage: bool = False
+    hide_reasoning: bool = False
     servers: list[ServerAsk] = field(default_factory=list)
     limits: Json = field(default_factory=dict)
     fallbacks: list[str] = field(default_factory=list)
@@ -103,6 +104,7 @@ def _reasoning(ask: Ask, body: Json, name: str) -> None:
 
     def read(reasoning: Json) -> None:
         enabled = get(reasoning, "enabled", bool)
+        ask.hide_reasoning = get(reasoning, "exclude", bool) or False
         request.budget = positive(reasoning, "max_tokens")
         request.effort = one_of(reasoning, "effort", EFFORTS) or one_of(body, "reasoning_effort", EFFORTS)
         if enabled is False:
@@ -112,7 +114,15 @@ def _reasoning(ask: Ask, body: Json, name: str) -> None:
         for key in ("summary", "mode", "context"):
             if (value := get(reasoning, key, str)) and value != "none":
                 request.params[f"reasoning.{key}"] = value
-        for key in reasoning.keys() - {"enabled", "max_tokens", "effort", "summary", "mode", "context"}:
+        for key in reasoning.keys() - {
+            "enabled",
+            "exclude",
+            "max_tokens",
+            "effort",
+            "summary",
+            "mode",
+            "context",
+        }:
             if reasoning[key]:
                 ask.warnings.adapted(f"reasoning.{key}", "the gateway does not take it")
 

@@ -39,6 +39,8 @@ class ChatReply(Reply):
 
     def _feed(self, event: ev.Event) -> None:
         match event:
+            case ev.ReasoningDelta() | ev.ReasoningDone() if self.ask.hide_reasoning:
+                pass
             case ev.ReasoningDelta(text):
                 self._extend("reasoning_content", text)
             case ev.RefusalDelta(text):

@@ -111,7 +111,7 @@ class ResponsesReply(Reply):
             match event:
                 case ev.TextDelta():
                     self._delta("output_text", event.text)
-                case ev.ReasoningDelta():
+                case ev.ReasoningDelta() if not self.ask.hide_reasoning:
                     self._delta("reasoning_summary_text", event.text)
                 case _:
                     self._feed(event)
@@ -291,6 +291,16 @@ class ResponsesReply(Reply):
             return {**body, "status": "completed"}
         reason = "content_filter" if ending.outcome is Outcome.CONTENT_FILTER else "max_output_tokens"
         return {**body, "status": "incomplete", "incomplete_details": {"reason": reason}}
+
+    def error_body(self, ending: Ending) -> Json:
+        """The id lets a client go on from the tools that ran."""
+        stored = (
+            self.tool_events
+            and self._fixed["store"]
+            and ending.error
+            and ending.error.code != "store_unavailable"
+        )
+        return super().error_body(ending) | ({"id": self.id} if stored else {})
 
     def about(self, ending: Ending) -> Json:
         return {"usage": usage_json(ending.usage, "input", "output"), "turn": turn_json(ending)}
