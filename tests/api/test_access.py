@@ -150,7 +150,9 @@ def test_a_key_sees_and_uses_the_models_on_its_list(keyed, sim):
     sim.script(CLAUDE, Reply("Hello."))
     assert read(keyed.ask("chat", "smart", key=NARROW)).text == "Hello."
     narrow, everything = ({model.id for model in keyed.client(key).models.list()} for key in (NARROW, ALL))
-    assert {name for name in narrow if not name.startswith("gemini/")} == {"smart", "agent"}
+    assert {name for name in narrow if not name.startswith("gemini/")} == {
+        "smart"
+    }  # "agent" brings a tool that it may not use
     assert narrow | {MODEL} <= everything
 
 

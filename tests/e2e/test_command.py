@@ -28,6 +28,7 @@ def test_with_no_provider_the_demo_models_run_a_tool_and_say_they_are_simulated(
         assert gateway.post("/v1/chat/completions", json.loads(re.search("-d '(.*)'", banner)[1])).is_success
 
 
+@pytest.mark.system
 def test_two_workers_serve_a_provider_from_dotenv_and_keep_secrets_from_tools(sim, tmp_path):
     (tmp_path / ".env").write_text(
         f"ANTHROPIC_API_KEY=provider-key\nANTHROPIC_BASE_URL={sim.origin}\nKEY=ours"

@@ -12,6 +12,8 @@ from tests.e2e.replies import read
 from tests.harness import SURFACES, as_process, until
 from tests.operations.company import PAID, code, in_flight, process_config, rows
 
+pytestmark = pytest.mark.system
+
 
 def is_refusing(gateway):
     with socket.socket() as client:

@@ -81,6 +81,7 @@ def test_the_file_is_made_on_first_use_for_its_owner_alone(sqlite):
     assert {file.stat().st_mode & 0o777 for file in sqlite.folder.glob("store.db*")} == {0o600}
 
 
+@pytest.mark.system
 def test_a_killed_process_loses_no_ending_and_leaves_nothing_running(store, sim):
     doomed, survivor = store.spawn(), store.serve()
     conversation = talk.Conversation(survivor, tools=[])
