@@ -81,6 +81,8 @@ def parser() -> argparse.ArgumentParser:
 def main(argv: list[str] | None = None) -> None:
     args = parser().parse_args(argv)
     file = find(getattr(args, "config", None))
+    # httpx would import its own command line, and rich with it, if that is installed.
+    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
     try:
         import_module(f"gateway.cli.{args.command.replace('-', '_')}").run(args, file)
     except ConfigError as error:

@@ -53,6 +53,7 @@ async def _ping_redis(services: Services) -> None:
 
 
 async def _load_prices() -> None:
+    await asyncio.sleep(0.2)  # until the port is open, which this would otherwise hold up
     await asyncio.to_thread(prices.bundled)
 
 
