@@ -9,8 +9,7 @@ jobs:
     container: node:20-bookworm
     timeout-minutes: 60
     steps:
-      # With git itself, so that no third party's action runs here. The whole history is fetched,
-      # since the packaging test has pip clone this checkout.
+      # With git itself, so that no third party's action runs here.
       - name: Check out
         env:
           TOKEN: ${{ github.token }}

@@ -25,12 +25,15 @@ def command(request, tmp_path):
         run(*pip, "--require-hashes", "--no-deps", "-r", ROOT / "requirements.lock")
         run(*pip, "--no-deps", *tmp_path.glob("turngate-*.whl"))
     else:  # the last commit, with no extras and the dependencies that pip picks
-        shallow = subprocess.check_output(
-            ["git", "rev-parse", "--is-shallow-repository"], cwd=ROOT, text=True
-        )
-        # pip's partial clone of a shallow checkout makes git start fetches without end.
-        assert shallow.strip() == "false", "run `git fetch --unshallow` first"
-        run(*pip, f"git+{ROOT.as_uri()}")
+        # From a repository of its own: pip's partial clone of a shallow checkout makes git fetch without end.
+        copy, archive = tmp_path / "repository", tmp_path / "head.tar"
+        git = ("git", "-C", copy, "-c", "user.name=test", "-c", "user.email=test@example.com")
+        run("git", "init", "--quiet", copy)
+        run("git", "-C", ROOT, "archive", "--output", archive, "HEAD")
+        run("tar", "-xf", archive, "-C", copy)
+        run(*git, "add", "--all")
+        run(*git, "commit", "--quiet", "--message", "Copy")
+        run(*pip, f"git+{copy.as_uri()}")
     return tmp_path / "env/bin/turngate"
 
 
