@@ -86,7 +86,7 @@ def _app(setup: Setup, exposure: Exposure) -> App:
     app = App(setup, exposure)
     # What is loaded by now lives for ever, and a request's objects are freed by their counts.
     gc.freeze()
-    gc.set_threshold(20_000)
+    gc.set_threshold(10_000, 2, 2)  # a failed turn leaves a cycle, which must not wait long for a full pass
     return app
 
 

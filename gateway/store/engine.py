@@ -60,6 +60,7 @@ def _set_up_sqlite(connection: sqlite3.Connection, _: Any) -> None:
             time.sleep(0.02)
     connection.execute("PRAGMA synchronous=NORMAL")  # survives a killed process, though not a power cut
     connection.execute("PRAGMA wal_autocheckpoint=2000")
+    connection.execute("PRAGMA cache_size=-512")  # KB for each connection; the system caches the file too
     connection.execute("PRAGMA secure_delete=ON")
 
 

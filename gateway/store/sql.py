@@ -38,8 +38,8 @@ def insert_many(connection: Connection, table: Table, rows: list[Json]) -> None:
         f"INSERT OR IGNORE INTO {table.name} ({','.join(names)}) VALUES ",
         f"({','.join('?' * len(names))})",
     )
-    for start in range(0, len(rows), 100):
-        some = rows[start : start + 100]
+    for start in range(0, len(rows), 32):
+        some = rows[start : start + 32]
         connection.exec_driver_sql(
             head + ",".join([marks] * len(some)), tuple([row[n] for row in some for n in names])
         )
