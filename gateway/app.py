@@ -32,7 +32,8 @@ class App:
         self._drained_at = 0.0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        scope["server_send"] = send  # before any middleware wraps it
+        # Before any middleware wraps it, and in a copy, since `send` holds the server's own scope.
+        scope = {**scope, "server_send": send}
         await (self._api if scope["type"] == "http" else self._life)(scope, receive, send)
 
     @asynccontextmanager

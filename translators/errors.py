@@ -1,7 +1,7 @@
 """Errors, classed by what a retry needs to know, and the warnings that stand in for lesser ones."""
 
 import re
-from typing import Any
+from typing import Any, Self
 
 from translators.items import Json
 
@@ -16,6 +16,11 @@ class Failure(Exception):
         self.message = message
         self.param = param
         self.headers: dict[str, str] = {}
+
+    def detached(self) -> Self:
+        """For keeping. The frames that it came through hold the whole request, in a cycle with its keeper."""
+        self.__traceback__ = self.__context__ = self.__cause__ = None
+        return self
 
     def to_json(self) -> Json:
         kind = _TYPES.get(self.status, "server_error" if self.status >= 500 else "invalid_request_error")

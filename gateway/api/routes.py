@@ -77,12 +77,14 @@ class Api:
             await self._router(scope, receive, send)
             return
         except Failure as error:
-            failure = error
+            failure = error.detached()
         except HTTPException as error:
             failure = _no_route(exchange, error, path)
         except Exception:
             log.exception("request %s failed", exchange.id)
             failure = internal_error()
+        finally:
+            del scope["exchange"]  # which holds the scope, in a cycle
         if not exchange.started:
             await exchange.fail(failure)
 

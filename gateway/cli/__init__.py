@@ -1,19 +1,22 @@
 """The `turngate` command. Each subcommand is a module here, imported only when it is run."""
 
 import argparse
+import gc
 import sys
 from datetime import date
 from importlib import import_module
 from importlib.metadata import version
 from typing import Any
 
-from gateway.config.load import find
-from gateway.config.mistakes import ConfigError
-from gateway.config.schema import Grants
-from translators.errors import Failure
+# Before the heavy imports, which make many objects and no garbage. Turns make little either.
+gc.set_threshold(10_000)
+# httpx would import its own command line, and rich with it, if that is installed.
+sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
 
 
 def parser() -> argparse.ArgumentParser:
+    from gateway.config.schema import Grants
+
     root = argparse.ArgumentParser(
         prog="turngate", description="An OpenAI-compatible gateway that owns the whole turn."
     )
@@ -79,10 +82,12 @@ def parser() -> argparse.ArgumentParser:
 
 
 def main(argv: list[str] | None = None) -> None:
+    from gateway.config.load import find
+    from gateway.config.mistakes import ConfigError
+    from translators.errors import Failure
+
     args = parser().parse_args(argv)
     file = find(getattr(args, "config", None))
-    # httpx would import its own command line, and rich with it, if that is installed.
-    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
     try:
         import_module(f"gateway.cli.{args.command.replace('-', '_')}").run(args, file)
     except ConfigError as error:

@@ -67,11 +67,8 @@ async def _provider(services: Services, name: str) -> tuple[str, str]:
     catalog = services.catalog
     used = [catalog.route(target) for target in sorted(catalog.targets) if target.startswith(f"{name}/")]
     route = used[0] if used else catalog.route(f"{name}/-")
-    endpoint = route.provider.endpoint
-    # OpenRouter's list needs no key, so it proves nothing.
-    lists = (
-        endpoint.facts.get("listed", True) and not route.target.project and endpoint.preset != "openrouter"
-    )
+    facts = route.provider.endpoint.facts
+    lists = facts.get("listed", True) and not facts.get("public_list") and not route.target.project
     if route.wire.list_models and lists:
         try:
             listed = await route.provider.look_up(route.wire.list_models(route.target), _TIMEOUT)

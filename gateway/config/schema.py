@@ -90,7 +90,7 @@ Group = Annotated[dict[str, Annotated[float, Field(gt=0, allow_inf_nan=False)]],
 class Section(BaseModel):
     model_config = ConfigDict(
         extra="forbid",
-        use_attribute_docstrings=True,
+        defer_build=True,  # most sections are only ever checked as part of the whole
         coerce_numbers_to_str=True,
         str_strip_whitespace=True,
         hide_input_in_errors=True,
@@ -233,7 +233,7 @@ class AliasConfig(Section):
         return found
 
 
-class Grants(Section):
+class Grants(Section, use_attribute_docstrings=True):  # which are the help of `turngate keys create`
     models: Names | None = None
     """The model names that it may ask for; `*` is a wildcard. An omitted list allows all."""
     tools: Names | None = None

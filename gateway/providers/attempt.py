@@ -40,7 +40,7 @@ class _Watchdog:
     def __init__(self, scope: asyncio.Timeout, limits: TurnConfig, step: Step, impatient: bool) -> None:
         self.loop = asyncio.get_running_loop()
         self.progress = self.started = self.loop.time()  # inf while it is the client that keeps us waiting
-        self.expired: ProviderFailure | None = None
+        self.expired: tuple[str, str] | None = None  # the reason and the message
         self._scope = scope
         self._whole = limits.request_timeout or inf
         self._idle = (step.prompt.stream and limits.idle_timeout) or inf
@@ -57,7 +57,7 @@ class _Watchdog:
         if due > now:
             self.timer = self.loop.call_later(min(max(due - now, 0.001), 3600), self._check)
         elif not self._scope.expired():
-            self.expired = ProviderFailure(reason, message)
+            self.expired = reason, message
             self._scope.reschedule(now)
 
 
@@ -101,7 +101,7 @@ async def run_attempt(
                     await response.aclose()
     except NETWORK_ERRORS:  # TimeoutError is one. Whether the reply was whole is for the reader to say.
         if dog.expired and not (reader and reader.decoder.finished):
-            raise dog.expired from None
+            raise ProviderFailure(*dog.expired) from None
     if reader is None:
         raise ProviderFailure("connection", "it could not be reached")
     reader.close()

@@ -44,6 +44,7 @@ class Tries:
     async def after(self, failure: Failure) -> None:
         """Return when it is time for the next try, or raise if there is none."""
         route, loop = self._queue.popleft(), asyncio.get_running_loop()
+        failure = failure.detached()
         if isinstance(failure, ProviderFailure):
             reason = failure.reason
             self._worst = failure

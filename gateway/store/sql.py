@@ -2,10 +2,10 @@
 
 import secrets
 import time
+from importlib import import_module
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, FromClause, Row, Table, or_
-from sqlalchemy.dialects import postgresql, sqlite
 
 from translators.items import Json
 
@@ -23,8 +23,8 @@ def expiry(days: float | None) -> float | None:
 
 
 def upsert(connection: Connection, table: Table) -> Any:
-    """An INSERT that takes `on_conflict_do_...`."""
-    return (sqlite if connection.dialect.name == "sqlite" else postgresql).insert(table)
+    """An INSERT that takes `on_conflict_do_...`. Only the dialect in use is imported."""
+    return import_module(f"sqlalchemy.dialects.{connection.dialect.name}").insert(table)
 
 
 def insert_many(connection: Connection, table: Table, rows: list[Json]) -> None:

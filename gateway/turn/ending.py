@@ -93,7 +93,7 @@ class Turn:
                 outcome = await loop.run()
         except Failure as failure:
             reason = failure.reason if isinstance(failure, ProviderFailure) else ""
-            return _PROVIDER_OUTCOMES.get(reason, Outcome.FAILED), failure
+            return _PROVIDER_OUTCOMES.get(reason, Outcome.FAILED), failure.detached()
         except Exception:
             if not scope.expired():
                 log.exception("a turn failed")
