@@ -9,9 +9,9 @@ from collections import defaultdict, deque
 from dataclasses import dataclass
 from operator import add
 
-from gateway.store import ledger
+from gateway import store
 from gateway.store.database import Database, StoreFailure
-from gateway.store.tables import Owner
+from gateway.store.rows import Owner
 from translators.events import Usage
 from translators.items import Json
 
@@ -89,7 +89,7 @@ class Books:
             batch = self._batch = self._batch or self._take()
             try:
                 await self._database.write(
-                    ledger.add_once, self._writer, batch.taken_at, batch.totals, batch.records
+                    store.ledger.add_once, self._writer, batch.taken_at, batch.totals, batch.records
                 )
             except StoreFailure:
                 self._retry_at = time.monotonic() + _RETRY_AFTER
@@ -102,7 +102,7 @@ class Books:
             return True
 
     def _take(self) -> _Batch:
-        names = (*ledger.GROUP, *ledger.SUMS)
+        names = (*store.ledger.GROUP, *store.ledger.SUMS)
         totals = [dict(zip(names, (*group, *counts), strict=True)) for group, counts in self._totals.items()]
         self._totals = {}
         records = [self._records.popleft() for _ in range(min(_BATCH, len(self._records)))]
@@ -126,7 +126,7 @@ class Books:
         try:
             async with self._lock:
                 if time.monotonic() >= self._retry_at:
-                    spent.stored = await self._database.read(ledger.spent, key, since)
+                    spent.stored = await self._database.read(store.ledger.spent, key, since)
                     spent.read_at = time.monotonic()
         except StoreFailure:
             self._retry_at = time.monotonic() + _RETRY_AFTER

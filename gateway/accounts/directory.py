@@ -1,17 +1,22 @@
 """Every key: those in the config, and those in the store, which can change while we run."""
 
+from __future__ import annotations
+
 import asyncio
 import logging
 import time
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from pydantic import ValidationError
 
+from gateway import store
 from gateway.accounts.access import Access
 from gateway.config.schema import Config, Grants, hash_secret
-from gateway.store import keys
 from gateway.store.database import Database, StoreFailure
-from gateway.store.sql import AnyRow
+
+if TYPE_CHECKING:
+    from gateway.store.sql import AnyRow
 
 log = logging.getLogger("turngate")
 MIN_INTERVAL = 0.2  # between reads, however many unknown keys are tried
@@ -59,7 +64,7 @@ class Directory:
 
     async def _read(self) -> None:
         try:
-            rows = await self._database.read(keys.every)
+            rows = await self._database.read(store.keys.every)
         except StoreFailure:
             self._failed = True
             return

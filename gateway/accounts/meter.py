@@ -11,7 +11,7 @@ from gateway.accounts.directory import Directory
 from gateway.accounts.prices import Prices
 from gateway.accounts.rates import Rates
 from gateway.providers.catalog import Route
-from gateway.store.tables import Owner
+from gateway.store.rows import Owner
 from translators.errors import Failure
 from translators.events import Usage
 

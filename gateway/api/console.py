@@ -1,5 +1,7 @@
 """The console's files, which anyone may load, and its data, which is for admins."""
 
+from __future__ import annotations
+
 import asyncio
 import math
 import time
@@ -8,19 +10,21 @@ from functools import cache
 from importlib.resources import files
 from pathlib import PurePath
 from statistics import median
-from typing import ParamSpec, TypeVar
+from typing import TYPE_CHECKING, ParamSpec, TypeVar
 
 import orjson
 from prometheus_client.parser import text_string_to_metric_families
-from sqlalchemy import Connection
 
+from gateway import store
 from gateway.api.endpoint import Handler, Visit
-from gateway.store import ledger
 from gateway.store.database import Query
 from gateway.telemetry.metrics import Metrics
 from translators.errors import Failure, Invalid
 from translators.events import Outcome
 from translators.items import Json
+
+if TYPE_CHECKING:
+    from sqlalchemy import Connection
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -110,7 +114,7 @@ async def list_turns(visit: Visit) -> Json:
 @_secured
 async def get_turn(visit: Visit) -> Json:
     wanted = {"id": _text("id", visit.exchange.path("id"))}
-    if not (rows := await _read(visit, ledger.find_turns, wanted, 0, _LAST_TIME, 1)):
+    if not (rows := await _read(visit, store.ledger.find_turns, wanted, 0, _LAST_TIME, 1)):
         raise Failure(404, "turn_not_found", "No turn with that id is on record.")
     record: Json = orjson.loads(rows[0].record)
     if not visit.services.config.telemetry.bodies:  # switching it off hides those that were kept before
@@ -125,7 +129,7 @@ async def usage(visit: Visit) -> Json:
     period = _HOUR if days == 1 else _DAY
     until = (int(time.time()) // period + 1) * period
     since = until - days * _DAY
-    rows = await _read(visit, ledger.report, since, until, period)
+    rows = await _read(visit, store.ledger.report, since, until, period)
     return {
         "starts": list(range(since, until, period)),
         "period": period,
@@ -189,12 +193,14 @@ def _without_bodies(
     connection: Connection, wanted: dict[str, str], since: float, until: float, limit: int
 ) -> list[Json]:
     """Runs in the store's thread, as records can be large."""
-    records = (orjson.loads(row.record) for row in ledger.find_turns(connection, wanted, since, until, limit))
+    records = (
+        orjson.loads(row.record) for row in store.ledger.find_turns(connection, wanted, since, until, limit)
+    )
     return [{name: value for name, value in each.items() if name != "bodies"} for each in records]
 
 
 def _total(rows: list[Json]) -> Json:
-    return {name: sum(row[name] for row in rows) for name in ledger.SUMS}
+    return {name: sum(row[name] for row in rows) for name in store.ledger.SUMS}
 
 
 def _totals(rows: list[Json], *by: str) -> list[Json]:

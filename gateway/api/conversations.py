@@ -1,15 +1,16 @@
 """`/v1/conversations` and their items."""
 
+from __future__ import annotations
+
 import secrets
 import time
+from typing import TYPE_CHECKING
 
 import orjson
 
+from gateway import store
 from gateway.api.endpoint import Visit
-from gateway.store import conversations
-from gateway.store.conversations import Entry
-from gateway.store.sql import AnyRow, expiry
-from gateway.store.tables import Owner
+from gateway.store.rows import Entry, Owner, expiry
 from gateway.turn.earlier import resolve_references
 from translators.errors import Invalid
 from translators.items import Json, Request
@@ -17,6 +18,9 @@ from translators.surfaces.ask import Ask, read_metadata, read_user
 from translators.surfaces.fields import get, need
 from translators.surfaces.responses.input import read_input
 from translators.surfaces.responses.listing import list_of, listed
+
+if TYPE_CHECKING:
+    from gateway.store.sql import AnyRow
 
 _MAX_ITEMS = 20
 
@@ -29,12 +33,14 @@ async def create(visit: Visit) -> Json:
         "expires_at": expiry(services.config.retention.conversations),
         "metadata": orjson.dumps(read_metadata(body)),
     }
-    await services.database.write(conversations.create, _owner(visit, body), row, await _entries(visit, body))
-    return _shown(await services.database.read(conversations.get, visit.key, str(row["id"])))
+    await services.database.write(
+        store.conversations.create, _owner(visit, body), row, await _entries(visit, body)
+    )
+    return _shown(await services.database.read(store.conversations.get, visit.key, str(row["id"])))
 
 
 async def retrieve(visit: Visit) -> Json:
-    return _shown(await visit.services.database.read(conversations.get, visit.key, visit.id("id")))
+    return _shown(await visit.services.database.read(store.conversations.get, visit.key, visit.id("id")))
 
 
 async def update(visit: Visit) -> Json:
@@ -42,17 +48,19 @@ async def update(visit: Visit) -> Json:
         raise Invalid("metadata", "is required", "missing_required_parameter")
     metadata = read_metadata(body)
     return _shown(
-        await visit.services.database.write(conversations.set_metadata, visit.key, visit.id("id"), metadata)
+        await visit.services.database.write(
+            store.conversations.set_metadata, visit.key, visit.id("id"), metadata
+        )
     )
 
 
 async def delete(visit: Visit) -> Json:
-    await visit.services.database.write(conversations.remove, visit.key, visit.id("id"))
+    await visit.services.database.write(store.conversations.remove, visit.key, visit.id("id"))
     return {"id": visit.id("id"), "object": "conversation.deleted", "deleted": True}
 
 
 async def list_items(visit: Visit) -> Json:
-    tree = await visit.services.database.read(conversations.load, visit.key, visit.id("id"))
+    tree = await visit.services.database.read(store.conversations.load, visit.key, visit.id("id"))
     return visit.page([item for entry in tree.branch(tree.head) for item in entry.items])
 
 
@@ -61,25 +69,27 @@ async def add_items(visit: Visit) -> Json:
     if not need(body, "items", list):
         raise Invalid("items", "must not be empty")
     added, expires = await _entries(visit, body), expiry(services.config.retention.conversations)
-    await services.database.write(conversations.append, _owner(visit, body), visit.id("id"), added, expires)
+    await services.database.write(
+        store.conversations.append, _owner(visit, body), visit.id("id"), added, expires
+    )
     return list_of([item for entry in added for item in entry.items])
 
 
 async def get_item(visit: Visit) -> Json:
     tree, wanted = (
-        await visit.services.database.read(conversations.load, visit.key, visit.id("id")),
+        await visit.services.database.read(store.conversations.load, visit.key, visit.id("id")),
         visit.id("item"),
     )
     for item in entry.items if (entry := tree.holder(wanted)) else ():
         if item["id"] == wanted:
             return item
-    raise conversations.item_not_found(wanted)
+    raise store.conversations.item_not_found(wanted)
 
 
 async def delete_item(visit: Visit) -> Json:
     database = visit.services.database
     return _shown(
-        await database.write(conversations.remove_item, visit.key, visit.id("id"), visit.id("item"))
+        await database.write(store.conversations.remove_item, visit.key, visit.id("id"), visit.id("item"))
     )
 
 
@@ -92,7 +102,7 @@ async def _entries(visit: Visit, body: Json) -> list[Entry]:
     ask = Ask("responses", "", Request([]), body, visit.warnings())
     read_input(ask, body, "items", await visit.seal())
     visit.access.check_stored(ask.stored_ids)
-    return conversations.inputs(listed(items, secrets.token_hex(12), keep_ids=False))
+    return store.conversations.inputs(listed(items, secrets.token_hex(12), keep_ids=False))
 
 
 def _owner(visit: Visit, body: Json) -> Owner:

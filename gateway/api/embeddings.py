@@ -12,7 +12,7 @@ from gateway.providers.catalog import Model, Route
 from gateway.providers.embedding import embed_at
 from gateway.providers.retries import Tries
 from gateway.providers.routing import is_targets_fault
-from gateway.store.tables import Owner
+from gateway.store.rows import Owner
 from gateway.turn.services import shutting_down
 from translators.errors import Failure
 from translators.events import Usage

@@ -8,7 +8,7 @@ from urllib.parse import parse_qs
 import orjson
 from starlette.types import Receive, Scope, Send
 
-from gateway.store.sql import new_token
+from gateway.store.rows import new_token
 from translators.errors import Failure
 from translators.items import Json
 from translators.surfaces.fields import read_body

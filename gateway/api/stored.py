@@ -1,20 +1,25 @@
 """Stored responses: retrieve, follow, cancel, list and delete."""
 
+from __future__ import annotations
+
 import asyncio
 import time
+from typing import TYPE_CHECKING
 
 import orjson
 
+from gateway import store
 from gateway.api.delivery import STREAM, STREAM_HEADERS
 from gateway.api.endpoint import Visit
-from gateway.store import background, responses
-from gateway.store.background import Batch
-from gateway.store.sql import LEASE, AnyRow
+from gateway.store.rows import LEASE, Batch
 from gateway.turn.background import TICK, obituary
 from translators.errors import Failure, Invalid
 from translators.items import Json
 from translators.surfaces.responses.listing import listed
 from translators.surfaces.responses.reply import closing_frames
+
+if TYPE_CHECKING:
+    from gateway.store.sql import AnyRow
 
 
 async def retrieve(visit: Visit) -> Json | None:
@@ -35,7 +40,7 @@ async def cancel(visit: Visit) -> Json:
     if not orjson.loads(row.body)["background"]:
         raise Failure(400, "invalid_value", "Only a background response can be cancelled.")
     if row.lease_until:
-        await visit.services.database.write(background.ask_to_cancel, visit.key, row.id)
+        await visit.services.database.write(store.background.ask_to_cancel, visit.key, row.id)
     deadline = time.monotonic() + LEASE + 1  # by when its process has answered, or is known to be dead
     while row.lease_until and time.monotonic() < deadline:
         await asyncio.sleep(TICK)
@@ -45,7 +50,7 @@ async def cancel(visit: Visit) -> Json:
 
 
 async def delete(visit: Visit) -> Json:
-    await visit.services.database.write(responses.remove, visit.key, visit.id("id"))
+    await visit.services.database.write(store.responses.remove, visit.key, visit.id("id"))
     return {"id": visit.id("id"), "object": "response", "deleted": True}
 
 
@@ -56,10 +61,10 @@ async def input_items(visit: Visit) -> Json:
 
 async def _current(visit: Visit, response_id: str) -> AnyRow:
     database = visit.services.database
-    row = await database.read(responses.get, visit.key, response_id)
+    row = await database.read(store.responses.get, visit.key, response_id)
     if row.lease_until and row.lease_until < time.time():
-        await database.write(background.fail_abandoned, obituary, response_id)
-        return await database.read(responses.get, visit.key, response_id)
+        await database.write(store.background.fail_abandoned, obituary, response_id)
+        return await database.read(store.responses.get, visit.key, response_id)
     return row
 
 
@@ -73,7 +78,7 @@ async def follow(visit: Visit, response_id: str, after: int) -> Json | None:
     try:
         while not gone.done():
             lease, batches = await visit.services.database.read(
-                background.frames_after, visit.key, response_id, after
+                store.background.frames_after, visit.key, response_id, after
             )
             if not batches and lease is None:
                 break

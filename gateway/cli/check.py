@@ -114,11 +114,11 @@ async def _tools(services: Services, label: str) -> tuple[str, str]:
 
 async def _store(services: Services) -> tuple[str, str]:
     database = services.database
-    if not database.exists:
-        folder = next(parent for parent in Path(database.url.database or "").parents if parent.exists())
+    if database.file and not database.exists:
+        folder = next(parent for parent in database.file.parents if parent.exists())
         if not (folder.is_dir() and os.access(folder, os.W_OK)):
             return "FAIL", f"{folder} is not a folder that can be written to. Change `store`."
-        return "ok", f"{database.url.database} will be made on first use"
+        return "ok", f"{database.file} will be made on first use"
     return "ok", f"it opens, and holds {len(await database.write(keys.every))} keys"
 
 

@@ -9,7 +9,7 @@ from gateway.store.database import Database
 def run(args: Namespace, file: Path | None) -> None:
     database = Database(load(file).config)
     if not database.exists:
-        print(f"Nothing is stored: there is no {database.url.database}.")
+        print(f"Nothing is stored: there is no {database.file}.")
         return
     erased = database.run(not args.dry_run, upkeep.erase, args.key, args.user, args.dry_run)
     if not args.dry_run:

@@ -15,10 +15,10 @@ import orjson
 import uvicorn
 from uvicorn.supervisors import Multiprocess
 
+from gateway import store
 from gateway.api.auth import Exposure
 from gateway.app import LAST_WORDS, App
 from gateway.config.load import Setup, load
-from gateway.store import keys
 from gateway.store.database import Database, StoreFailure
 from gateway.telemetry.metrics import MULTIPROCESS, keep_private
 
@@ -97,7 +97,7 @@ def _allow_more_sockets() -> None:
 def _has_stored_keys(setup: Setup, required: bool) -> bool:
     database = Database(setup.config)
     try:
-        return database.exists and bool(database.run(False, keys.every))
+        return database.exists and bool(database.run(False, store.keys.every))
     except StoreFailure:
         if required:
             raise

@@ -1,1 +1,32 @@
-"""What is kept between requests."""
+"""What is kept between requests.
+
+The modules that hold SQL are reached as attributes, as in `store.responses.get`, and load on first use.
+SQLAlchemy would otherwise be a quarter of the time to start, and plain chat does not wait for the store.
+"""
+
+import threading
+from importlib import import_module
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+__all__ = ["background", "conversations", "engine", "keys", "ledger", "recall", "responses", "upkeep"]
+_loading = threading.RLock()  # two threads can deadlock in SQLAlchemy's circular imports
+
+
+def _load(name: str) -> ModuleType:
+    if name not in __all__:
+        raise AttributeError(name)
+    with _loading:
+        return import_module(f"{__name__}.{name}")
+
+
+def preload() -> None:
+    """Blocks. From a thread, it spares the event loop the first use."""
+    for name in __all__:
+        _load(name)
+
+
+if TYPE_CHECKING:
+    from gateway.store import background, conversations, engine, keys, ledger, recall, responses, upkeep
+else:
+    __getattr__ = _load

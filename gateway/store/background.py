@@ -2,26 +2,20 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import orjson
 from sqlalchemy import ColumnElement, Connection, func, select, update
 
 from gateway.store import responses as stored
-from gateway.store.sql import LEASE, live, upsert
-from gateway.store.tables import Owner, frames, responses
+from gateway.store.rows import LEASE, Batch, Owner
+from gateway.store.sql import live, upsert
+from gateway.store.tables import frames, responses
 from translators.items import Json
 
 _c = responses.c
 _RUNNING = _c.lease_until.is_not(None)
 # Given a response's body and its next sequence number: the failed body, and the frames that say so.
-Obituary = Callable[[Json, int], tuple[Json, "Batch"]]
-
-
-@dataclass(frozen=True, slots=True)
-class Batch:
-    data: bytes
-    last_sequence: int
+Obituary = Callable[[Json, int], tuple[Json, Batch]]
 
 
 def append(connection: Connection, owner: Owner, response_id: str, batch: Batch) -> None:

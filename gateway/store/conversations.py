@@ -1,50 +1,17 @@
 """Conversations: a tree of entries, a head that marks the active branch, and a lease for the running turn."""
 
 import time
-from dataclasses import dataclass, field
 
 import orjson
 from sqlalchemy import ColumnElement, Connection, delete, insert, or_, select, update
 
-from gateway.store.sql import LEASE, AnyRow, live
-from gateway.store.tables import Owner, conversations, entries
+from gateway.store.rows import LEASE, Entry, Owner, Tree
+from gateway.store.sql import AnyRow, live
+from gateway.store.tables import conversations, entries
 from translators.errors import Failure
 from translators.items import Json
 
 _c = conversations.c
-
-
-@dataclass(slots=True)
-class Entry:
-    id: str
-    kind: str  # input, system or reply
-    items: list[Json]
-    transcript: bytes | None = None
-    target: str = ""
-    upstream_ids: list[str] = field(default_factory=list)
-    parent_id: str | None = None
-
-
-@dataclass(slots=True)
-class Tree:
-    id: str
-    user: str
-    head: str | None
-    entries: dict[str, Entry]
-
-    def branch(self, tip: str | None) -> list[Entry]:
-        """From the root to `tip`."""
-        found = []
-        while tip:
-            found.append(self.entries[tip])
-            tip = found[-1].parent_id
-        return found[::-1]
-
-    def holder(self, item_id: str) -> Entry | None:
-        held = (
-            entry for entry in self.entries.values() if any(item["id"] == item_id for item in entry.items)
-        )
-        return self.entries.get(item_id) or next(held, None)
 
 
 def inputs(items: list[Json]) -> list[Entry]:

@@ -1,8 +1,10 @@
 """Run queries off the event loop, within a deadline, and turn any trouble into one clear error."""
 
+from __future__ import annotations
+
 import asyncio
 import logging
-import sqlite3
+import re
 import threading
 import time
 from collections import deque
@@ -12,22 +14,25 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
+from urllib.parse import unquote
 
-from sqlalchemy import URL, Connection, Engine, make_url
-from sqlalchemy.exc import ArgumentError, SQLAlchemyError
-
+from gateway import store
 from gateway.config.mistakes import ConfigError
 from gateway.config.schema import Config
-from gateway.store.engine import THREADS, NewerStore, begin_write, open_engine
 from translators.errors import Failure
+
+if TYPE_CHECKING:
+    from sqlalchemy import URL, Connection, Engine
 
 log = logging.getLogger("turngate")
 P = ParamSpec("P")
 T = TypeVar("T")
-Query = Callable[Concatenate[Connection, P], T]
+Query = Callable[Concatenate["Connection", P], T]
 DEADLINE = 8
+_THREADS = 6
 _MAX_BATCH = 64
+_SQLITE = re.compile(r"sqlite(?:\+\w+)?://[^/?]*/([^?]+)")
 
 
 class StoreFailure(Failure):
@@ -44,19 +49,19 @@ class _Write:
 
 class Database:
     def __init__(self, config: Config) -> None:
-        self.url = _url(config)
-        self.is_sqlite = self.url.get_backend_name() == "sqlite"
+        self._place = _place(config)
+        self.file = self._place if isinstance(self._place, Path) else None  # SQLite's
         self._engine: Engine | None = None
         self._opening = threading.Lock()
         self._waiting: deque[_Write] = deque()
-        self._readers = ThreadPoolExecutor(THREADS, "store")
+        self._readers = ThreadPoolExecutor(_THREADS, "store")
         # SQLite has one writer at a time, and queueing here is cheaper than polling its lock.
-        self._writers = ThreadPoolExecutor(1, "store-writer") if self.is_sqlite else self._readers
+        self._writers = ThreadPoolExecutor(1, "store-writer") if self.file else self._readers
 
     @property
     def exists(self) -> bool:
         """False for a SQLite file that nothing has needed yet."""
-        return self._engine is not None or not self.is_sqlite or Path(self.url.database or "").exists()
+        return self._engine is not None or self.file is None or self.file.exists()
 
     async def read(self, query: Query[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         result: T = await self._await(self._readers, lambda: self.run(False, query, *args, **kwargs))
@@ -86,7 +91,7 @@ class Database:
         """On SQLite, the writes that are waiting share a commit, which is most of what a small one costs."""
         batch: list[_Write] = []
         with suppress(IndexError):
-            while len(batch) < (_MAX_BATCH if self.is_sqlite else 1):
+            while len(batch) < (_MAX_BATCH if self.file else 1):
                 if (write := self._waiting.popleft()).outcome.set_running_or_notify_cancel():
                     batch.append(write)
         if batch:
@@ -118,19 +123,16 @@ class Database:
         try:
             with (self._engine or self._open()).begin() as connection:
                 if writes:
-                    begin_write(connection)
+                    store.engine.begin_write(connection)
                 return query(connection, *args, **kwargs)
-        except (SQLAlchemyError, sqlite3.Error, OSError, NewerStore) as error:
+        except store.engine.TROUBLE as error:
             cause = getattr(error, "orig", None) or error
             log.error("store: %s", cause)
-            # PostgreSQL's and the system's words can name hosts, users and paths.
-            raise StoreFailure(
-                str(cause) if isinstance(cause, sqlite3.Error | NewerStore) else type(cause).__name__
-            ) from None
+            raise StoreFailure(store.engine.safe_words(cause)) from None
 
     def _open(self) -> Engine:
         with self._opening:
-            self._engine = self._engine or open_engine(self.url)
+            self._engine = self._engine or store.engine.open_engine(self._place, _THREADS)
             return self._engine
 
     def close(self) -> None:
@@ -144,15 +146,12 @@ def _too_slow() -> StoreFailure:
     return StoreFailure(f"it did not answer in {DEADLINE} s, and may be locked")
 
 
-def _url(config: Config) -> URL:
-    try:
-        url = make_url(config.store.get_secret_value())
-    except (ArgumentError, ValueError):
-        url = URL.create("unknown")
-    if url.get_backend_name() in ("postgresql", "postgres"):
-        if not find_spec("psycopg"):
-            raise ConfigError("store", "PostgreSQL needs psycopg: install turngate with the 'postgres' extra")
-        return url.set(drivername="postgresql")
-    if url.get_backend_name() != "sqlite" or url.database in (None, "", ":memory:"):
+def _place(config: Config) -> Path | URL:
+    address = config.store.get_secret_value()
+    if (sqlite := _SQLITE.match(address)) and (name := unquote(sqlite[1])) != ":memory:":
+        return config.folder.resolve() / Path(name).expanduser()
+    if (url := store.engine.postgres_url(address)) is None:
         raise ConfigError("store", "expected sqlite:///PATH or postgresql://USER:PASSWORD@HOST/DATABASE")
-    return URL.create("sqlite", database=str(config.folder.resolve() / Path(url.database or "").expanduser()))
+    if not find_spec("psycopg"):
+        raise ConfigError("store", "PostgreSQL needs psycopg: install turngate with the 'postgres' extra")
+    return url

@@ -7,10 +7,10 @@ import time
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import URL, Connection, Engine, create_engine, event, inspect, text
+from sqlalchemy import URL, Connection, Engine, create_engine, event, inspect, make_url, text
+from sqlalchemy.exc import ArgumentError, SQLAlchemyError
 
 REVISION = "0001"
-THREADS = 6
 _BUSY_SECONDS = 5
 _MIGRATION_LOCK = 0x7475726E
 _ALEMBIC = threading.Lock()  # its context is a global
@@ -20,8 +20,24 @@ class NewerStore(Exception):
     pass
 
 
-def open_engine(url: URL) -> Engine:
-    engine = _sqlite(url) if url.get_backend_name() == "sqlite" else _postgres(url)
+TROUBLE = (SQLAlchemyError, sqlite3.Error, OSError, NewerStore)
+
+
+def safe_words(cause: BaseException) -> str:
+    """PostgreSQL's and the system's own words can name hosts, users and paths."""
+    return str(cause) if isinstance(cause, sqlite3.Error | NewerStore) else type(cause).__name__
+
+
+def postgres_url(address: str) -> URL | None:
+    try:
+        url = make_url(address)
+    except (ArgumentError, ValueError):
+        return None
+    return url if url.get_backend_name() in ("postgresql", "postgres") else None
+
+
+def open_engine(place: Path | URL, threads: int) -> Engine:
+    engine = _sqlite(place, threads) if isinstance(place, Path) else _postgres(place, threads)
     try:
         with engine.connect() as connection:
             current = _revision(connection) == REVISION
@@ -34,13 +50,13 @@ def open_engine(url: URL) -> Engine:
     return engine
 
 
-def _sqlite(url: URL) -> Engine:
-    path = Path(url.database or "")
+def _sqlite(path: Path, threads: int) -> Engine:
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
         os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))  # it holds prompts
+    url = URL.create("sqlite", database=str(path))
     engine = create_engine(
-        url, pool_size=THREADS + 2, hide_parameters=True, connect_args={"timeout": _BUSY_SECONDS}
+        url, pool_size=threads + 2, hide_parameters=True, connect_args={"timeout": _BUSY_SECONDS}
     )
     event.listen(engine, "connect", _set_up_sqlite)
     return engine
@@ -64,11 +80,11 @@ def _set_up_sqlite(connection: sqlite3.Connection, _: Any) -> None:
     connection.execute("PRAGMA secure_delete=ON")
 
 
-def _postgres(url: URL) -> Engine:
+def _postgres(url: URL, threads: int) -> Engine:
     defaults = {"connect_timeout": "3", "tcp_user_timeout": "10000"}
     return create_engine(
         url.set(drivername="postgresql+psycopg", query={**defaults, **url.query}),
-        pool_size=THREADS,
+        pool_size=threads,
         pool_pre_ping=True,
         hide_parameters=True,
     )

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from sqlalchemy import Connection, delete, insert, or_, select
 
+from gateway.store.rows import Owner
 from gateway.store.sql import AnyRow, live
-from gateway.store.tables import Owner, approvals, recall
+from gateway.store.tables import approvals, recall
 from translators.errors import Invalid
 from translators.items import Json
 

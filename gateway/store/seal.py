@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 import orjson
 
-from gateway.store import keys
+from gateway import store
 from gateway.store.database import Database, StoreFailure
 from translators.items import Item
 from translators.packing import pack, unpack
@@ -69,8 +69,8 @@ class Keyring:
     async def seal(self, key_name: str | None) -> KeyedSeal:
         if not self._secrets and time.monotonic() >= self._retry_at:
             try:
-                stored = await self._database.read(keys.seal_key) or await self._database.write(
-                    keys.make_seal_key
+                stored = await self._database.read(store.keys.seal_key) or await self._database.write(
+                    store.keys.make_seal_key
                 )
                 self._secrets = [stored, *self._stopgap]
             except StoreFailure:

@@ -1,6 +1,5 @@
 """Pieces that several tables' queries share."""
 
-import secrets
 import time
 from importlib import import_module
 from typing import Any
@@ -10,16 +9,11 @@ from sqlalchemy import ColumnElement, Connection, FromClause, Row, Table, or_
 from translators.items import Json
 
 AnyRow = Row[*tuple[Any, ...]]
-LEASE = 10.0  # seconds for which a process that has gone silent is still taken to be running a turn
 
 
 def live(table: FromClause) -> ColumnElement[bool]:
     """Expiry takes effect at once, whenever the sweep comes."""
     return or_(table.c.expires_at.is_(None), table.c.expires_at > time.time())
-
-
-def expiry(days: float | None) -> float | None:
-    return None if days is None else time.time() + days * 86400
 
 
 def upsert(connection: Connection, table: Table) -> Any:
@@ -43,8 +37,3 @@ def insert_many(connection: Connection, table: Table, rows: list[Json]) -> None:
         connection.exec_driver_sql(
             head + ",".join([marks] * len(some)), tuple([row[n] for row in some for n in names])
         )
-
-
-def new_token() -> str:
-    """24 hex digits, of which 20 are random. The rest keep each second's new rows together in an index."""
-    return f"{int(time.time()) & 0xFFFF:04x}{secrets.token_hex(10)}"

@@ -3,23 +3,11 @@
 JSON is kept as bytes, since a database's own JSON type reorders keys and refuses NUL. Times are Unix seconds.
 """
 
-from dataclasses import dataclass
 from typing import Any
 
 from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, LargeBinary, MetaData, Table, Text
 
 metadata = MetaData()
-
-
-@dataclass(frozen=True, slots=True)
-class Owner:
-    """Whose a row is. Both are empty rather than null when unknown, so that they compare."""
-
-    key: str
-    user: str = ""
-
-    def columns(self) -> dict[str, Any]:
-        return {"owner": self.key, "end_user": self.user}
 
 
 def _column(name: str, kind: Any, optional: bool = False, **options: Any) -> Column[Any]:

@@ -4,9 +4,9 @@ import asyncio
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from gateway.store import background
-from gateway.store.background import Batch
+from gateway import store
 from gateway.store.database import StoreFailure
+from gateway.store.rows import Batch
 from gateway.turn.services import Services
 from translators.errors import Failure
 from translators.framing import escape_separators
@@ -50,7 +50,7 @@ class BackgroundTurn:
                 batch, written = Batch(reply.take(), reply.sequence - 1), clock()
                 said = written if batch.data else said
                 try:
-                    if not await self._database.write(background.progress, plan.owner, reply.id, batch):
+                    if not await self._database.write(store.background.progress, plan.owner, reply.id, batch):
                         self._turn.stop(Failure(499, "cancelled", "The response was cancelled."))
                 except StoreFailure:
                     reply.frames.insert(0, batch.data)  # followers skip what they have seen

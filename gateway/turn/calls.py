@@ -6,8 +6,8 @@ from math import inf
 
 import orjson
 
+from gateway import store
 from gateway.providers.caller import Sink
-from gateway.store import recall
 from gateway.telemetry.timeline import Timeline
 from gateway.turn import search
 from gateway.turn.dispatch import Dispatcher
@@ -79,7 +79,7 @@ class Calls:
         answers = plan.ask.approvals
         if not all(call_id.isascii() and call_id.isprintable() for call_id in answers):
             raise Invalid("input", "has an approval_request_id that is not one of ours", "approval_not_found")
-        stored = await database.read(recall.proposed, plan.owner, list(answers), False)
+        stored = await database.read(store.recall.proposed, plan.owner, list(answers), False)
         calls = [call for packed in stored for call in unpack(orjson.loads(packed)) if isinstance(call, Call)]
         for call in calls:
             runnable = self._toolbox.runnable.get(call.name)
@@ -87,7 +87,7 @@ class Calls:
                 raise Invalid(
                     "tools", f"must still offer '{call.name}' of '{call.server}' for it to be approved"
                 )
-        await database.write(recall.proposed, plan.owner, list(answers), True)
+        await database.write(store.recall.proposed, plan.owner, list(answers), True)
 
         by_id = {call.id: call for call in calls}
         known = {item.id for item in transcript.history if isinstance(item, Call)}

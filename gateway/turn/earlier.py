@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 import orjson
 
-from gateway.store import conversations, responses
-from gateway.store.conversations import Entry, Tree
+from gateway import store
 from gateway.store.database import Database
+from gateway.store.rows import Entry, Tree
 from translators.errors import Failure, Invalid
 from translators.items import Json
 from translators.packing import unpack
@@ -54,13 +54,13 @@ async def for_chat(body: Json, key: str, database: Database) -> Earlier:
         if parent_id is not None:
             raise Invalid("parent_id", "needs conversation_id")
         return Earlier()
-    tree = await database.read(conversations.load, key, valid_id(conversation_id))
+    tree = await database.read(store.conversations.load, key, valid_id(conversation_id))
     parent = tree.head
     if parent_id == tree.id:
         parent = None
     elif parent_id is not None:
         if (entry := tree.holder(parent_id)) is None:
-            raise conversations.item_not_found(parent_id, "parent_id")
+            raise store.conversations.item_not_found(parent_id, "parent_id")
         only_system = all(message["role"] in ("system", "developer") for message in body["messages"])
         regenerate = entry.kind == "reply" and only_system
         parent = entry.parent_id if regenerate else entry.id
@@ -80,7 +80,7 @@ async def for_responses(body: Json, key: str, database: Database) -> Earlier:
             if isinstance(named, str)
             else inside(body, "conversation", lambda each: need(each, "id", str))
         )
-        tree = await database.read(conversations.load, key, valid_id(named))
+        tree = await database.read(store.conversations.load, key, valid_id(named))
         return _in_conversation(tree, tree.head)
     return await _chain(valid_id(previous_id), key, database) if previous_id else Earlier()
 
@@ -93,17 +93,17 @@ def _in_conversation(tree: Tree, parent: str | None) -> Earlier:
 
 
 async def _chain(previous_id: str, key: str, database: Database) -> Earlier:
-    rows = await database.read(responses.chain, key, previous_id)
-    if rows[-1].status in responses.RUNNING:
+    rows = await database.read(store.responses.chain, key, previous_id)
+    if rows[-1].status in store.responses.RUNNING:
         raise Failure(
             409, "response_in_progress", f"'{previous_id}' has not ended yet.", "previous_response_id"
         )
     earlier = Earlier(previous_id=previous_id, user=rows[-1].end_user or None)
     if rows[0].conversation_head:
         try:
-            tree = await database.read(conversations.load, key, rows[0].conversation_id)
+            tree = await database.read(store.conversations.load, key, rows[0].conversation_id)
         except Failure as failure:
-            raise responses.history_gone(previous_id) if failure.status == 404 else failure from None
+            raise store.responses.history_gone(previous_id) if failure.status == 404 else failure from None
         earlier.add_entries(tree.branch(rows[0].conversation_head))
     for row in rows:
         earlier.items += [*orjson.loads(row.input), unpack(orjson.loads(row.transcript))]
@@ -119,13 +119,15 @@ async def resolve_references(items: list[object], field_name: str, key: str, dat
         raise Invalid(field_name, f"can hold at most {MAX_REFERENCES} item references")
     tokens = {token for named in wanted.values() if (token := token_of(named))}
     found: dict[str, Json] = {}
-    for row in await database.read(responses.get_many, key, [f"resp_{token}" for token in tokens]):
+    for row in await database.read(store.responses.get_many, key, [f"resp_{token}" for token in tokens]):
         given = listed(orjson.loads(row.input), row.id.removeprefix("resp_"))
         found |= {item["id"]: item for item in (*given, *orjson.loads(row.body)["output"])}
     if missing := [named for named in wanted.values() if named not in found and token_of(named)]:
         entry_ids = [*missing, *(f"msg_{token_of(named)}" for named in missing)]
-        found |= {item["id"]: item for item in await database.read(conversations.items_of, key, entry_ids)}
+        found |= {
+            item["id"]: item for item in await database.read(store.conversations.items_of, key, entry_ids)
+        }
     for index, named in wanted.items():
         if named not in found:
-            raise conversations.item_not_found(named, f"{field_name}[{index}].id")
+            raise store.conversations.item_not_found(named, f"{field_name}[{index}].id")
         items[index] = found[named]

@@ -1,20 +1,20 @@
 """Write a turn to the store, in one transaction, before its last frame leaves."""
 
+from __future__ import annotations
+
 import asyncio
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 import orjson
-from sqlalchemy import Connection
 
-from gateway.store import background, conversations, recall, responses
-from gateway.store.background import Batch
-from gateway.store.conversations import Entry
+from gateway import store
 from gateway.store.database import StoreFailure
-from gateway.store.sql import LEASE, expiry
+from gateway.store.rows import LEASE, Batch, Entry, expiry
 from gateway.turn.background import obituary
 from gateway.turn.plan import Plan
 from gateway.turn.recall import Recall
@@ -28,8 +28,11 @@ from translators.surfaces.reply import Reply
 from translators.surfaces.responses.listing import listed
 from translators.surfaces.responses.reply import ResponsesReply
 
+if TYPE_CHECKING:
+    from sqlalchemy import Connection
+
 INTERRUPTED = "The turn ended before this call did, so its outcome is unknown."
-Write = Callable[[Connection], object]
+Write = Callable[["Connection"], object]
 
 
 class Memory:
@@ -47,11 +50,13 @@ class Memory:
         """Take the conversation, and make a background response visible. `save` must follow."""
         plan, writes = self._plan, list[Write]()
         if tree := plan.earlier.conversation:
-            writes.append(lambda db: conversations.lease(db, plan.owner.key, tree.id, tree.head, plan.token))
+            writes.append(
+                lambda db: store.conversations.lease(db, plan.owner.key, tree.id, tree.head, plan.token)
+            )
         if plan.background and self._items:
             opening = {**self._response_row(), "lease_until": time.time() + LEASE}
             opening |= _ended(self._items.opening(), b"[]", "", b"[]")
-            writes.append(lambda db: responses.add(db, opening))
+            writes.append(lambda db: store.responses.add(db, opening))
         if writes:
             await self._database.write(_all, writes)
         if tree:
@@ -61,7 +66,9 @@ class Memory:
         while True:
             await asyncio.sleep(LEASE / 4)
             with suppress(StoreFailure):
-                await self._database.write(conversations.renew, conversation_id, self._plan.token, LEASE)
+                await self._database.write(
+                    store.conversations.renew, conversation_id, self._plan.token, LEASE
+                )
 
     async def save(self, ending: Ending, transcript: Transcript) -> Ending:
         """Returns the ending that the client is to get: a failure, if what it relies on was not stored."""
@@ -94,15 +101,15 @@ class Memory:
     def _let_go(self, db: Connection, failure: Failure) -> None:
         """A store that refused the turn may still take the little that ends it."""
         if self._plan.background:
-            background.fail(db, partial(obituary, failure=failure), self._reply.id)
+            store.background.fail(db, partial(obituary, failure=failure), self._reply.id)
         if conversation_id := self._plan.conversation_id:
-            conversations.renew(db, conversation_id, self._plan.token, seconds=0)
+            store.conversations.renew(db, conversation_id, self._plan.token, seconds=0)
 
     def _writes(self, ending: Ending, transcript: Transcript) -> list[Write]:
         plan, writes = self._plan, list[Write]()
         upstream_ids = orjson.dumps(transcript.upstream_ids)
         if plan.recalls and (row := self.recall.row(transcript.said, self._reply.text(), upstream_ids)):
-            writes.append(partial(recall.add, row=row))
+            writes.append(partial(store.recall.add, row=row))
         if self._items is None:
             return writes
         packed = orjson.dumps(pack(transcript.said))
@@ -118,7 +125,7 @@ class Memory:
                 last = Batch(self._items.take(), self._items.sequence - 1)
                 writes.insert(0, partial(self._end_background, values=values, last=last))
             else:
-                writes.append(partial(responses.add, row=self._response_row() | values))
+                writes.append(partial(store.responses.add, row=self._response_row() | values))
         if transcript.proposals and not ending.error:
             common = plan.owner.columns() | {
                 "created_at": time.time(),
@@ -127,7 +134,7 @@ class Memory:
             rows = [
                 common | {"id": call.id, "call": orjson.dumps(pack([call]))} for call in transcript.proposals
             ]
-            writes.append(partial(recall.propose, rows=rows))
+            writes.append(partial(store.recall.propose, rows=rows))
         return writes
 
     def _entries(self, items: ResponsesReply, ending: Ending, reply: Entry, spoke: bool) -> list[Entry]:
@@ -138,7 +145,7 @@ class Memory:
         given = listed([*plan.new_input, *plan.new_system], plan.token, keep_ids=False)
         new, system = given[: len(plan.new_input)], given[len(plan.new_input) :]
         added = [Entry(f"sys_{plan.token}", "system", system)] if system else []
-        added += conversations.inputs(new)
+        added += store.conversations.inputs(new)
         reply.items = [{**item, "outcome": ending.outcome.value} for item in items.body(ending)["output"]]
         if plan.ask.surface == "chat":
             if messages := [item for item in reply.items if item["type"] == "message"]:
@@ -150,7 +157,7 @@ class Memory:
 
     def _add_entries(self, db: Connection, conversation_id: str, added: list[Entry]) -> None:
         plan, expires = self._plan, expiry(self._retention.conversations)
-        if not conversations.release(
+        if not store.conversations.release(
             db, plan.owner, conversation_id, plan.token, plan.earlier.parent, added, expires
         ):
             raise Failure(
@@ -173,10 +180,10 @@ class Memory:
         }
 
     def _end_background(self, db: Connection, values: Json, last: Batch) -> None:
-        if background.finish(db, self._reply.id, values):
-            background.append(db, self._plan.owner, self._reply.id, last)
+        if store.background.finish(db, self._reply.id, values):
+            store.background.append(db, self._plan.owner, self._reply.id, last)
         elif not self._plan.earlier.conversation:  # which must still be released
-            raise responses.not_found(self._reply.id)
+            raise store.responses.not_found(self._reply.id)
 
 
 def _all(db: Connection, writes: list[Write]) -> None:

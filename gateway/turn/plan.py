@@ -10,8 +10,7 @@ from gateway.accounts.meter import Meter
 from gateway.config.schema import TurnConfig
 from gateway.providers.caller import Terms
 from gateway.providers.catalog import Model, Route
-from gateway.store.sql import new_token
-from gateway.store.tables import Owner
+from gateway.store.rows import Owner, new_token
 from gateway.tools.base import ToolContext
 from gateway.turn.earlier import Earlier
 from gateway.turn.services import Services

@@ -4,9 +4,9 @@ import time
 
 import orjson
 
-from gateway.store import recall
+from gateway import store
 from gateway.store.database import StoreFailure
-from gateway.store.sql import expiry
+from gateway.store.rows import expiry
 from gateway.turn.plan import Plan
 from gateway.turn.services import Services
 from translators.items import Call, Item, Json, Reasoning, Result
@@ -64,13 +64,13 @@ class Recall:
 
     async def _find(self, spans: list[Span]) -> dict[str, set[bytes]]:
         database = self._services.database
+        if not database.exists:
+            return {}
         tokens = [token for span in spans for token in span.tokens]
         digests = [span.digest for span in spans if not span.tokens]
         found: dict[str, set[bytes]] = {}
         try:
-            for row in (
-                await database.read(recall.find, self._plan.owner, tokens, digests) if database.exists else ()
-            ):
+            for row in await database.read(store.recall.find, self._plan.owner, tokens, digests):
                 for handle in (row.id, row.digest):
                     found.setdefault(handle, set()).add(row.transcript)
         except StoreFailure as failure:

@@ -5,7 +5,7 @@ import time
 import orjson
 
 from gateway.providers.attempt import Attempt
-from gateway.store.sql import expiry
+from gateway.store.rows import expiry
 from gateway.telemetry.tracing import Span
 from gateway.turn.loop import Loop
 from gateway.turn.plan import Plan

@@ -153,7 +153,7 @@ def test_a_batch_whose_commit_went_unheard_is_added_once(serve, sim, tmp_path, m
 
     async def unheard_once(self, query, *args):
         result = await write(self, query, *args)
-        if query.__name__ == "add_once" and str(tmp_path) in self.url.database:
+        if query.__name__ == "add_once" and str(tmp_path) in str(self.file):
             batches.append(args)
             if len(batches) == 1:
                 raise StoreFailure("the connection broke")

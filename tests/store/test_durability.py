@@ -14,6 +14,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import Engine, event, insert
 
+from gateway.config.mistakes import ConfigError
 from gateway.simulator import Reply
 from gateway.store import engine, tables
 from gateway.store.database import StoreFailure
@@ -26,13 +27,14 @@ from tests.store.talk import CLAUDE, KIT, MODEL, error_of, ok, researcher
 UNAVAILABLE = (503, "store_unavailable")
 OPEN_ON_CUE = """
 import sys, alembic.command, alembic.config
-from sqlalchemy import make_url
+from pathlib import Path
+from gateway.config.load import build
 from gateway.store import engine, keys
+from gateway.store.database import Database
+database = Database(build({"store": sys.argv[1]}, Path(), {}).config)
 print(flush=True)
 sys.stdin.read()
-with engine.open_engine(make_url(sys.argv[1])).begin() as connection:
-    engine.begin_write(connection)
-    print(keys.make_seal_key(connection))
+print(database.run(True, keys.make_seal_key))
 """
 
 
@@ -210,3 +212,24 @@ async def test_a_write_that_was_reported_failed_does_not_land_later(store, monke
     # This waits for that transaction to end, and would clash with its row.
     store.execute("INSERT INTO settings VALUES ('late', 'second')")
     assert store.rows("settings") == [("late", "second")]
+
+
+@pytest.mark.parametrize(
+    ("address", "file"),
+    [
+        ("sqlite:///data/a b#1.db", "data/a b#1.db"),
+        ("sqlite:///a%20b.db?timeout=9", "a b.db"),
+        ("sqlite+pysqlite:///{folder}/whole.db", "whole.db"),
+    ],
+)
+def test_a_sqlite_address_names_its_file(serve, tmp_path, address, file):
+    assert serve(store=address.format(folder=tmp_path)).post("/v1/conversations", {}).is_success
+    assert (tmp_path / file).is_file()
+
+
+@pytest.mark.parametrize(
+    "address", ["sqlite://", "sqlite:///:memory:", "turngate.db", "mysql://db/x", "postgresql://db:port/x"]
+)
+def test_an_address_that_is_no_store_is_a_config_error(serve, address):
+    with pytest.raises(ConfigError, match="expected sqlite:///PATH"):
+        serve(store=address)
