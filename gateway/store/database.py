@@ -9,8 +9,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from importlib.util import find_spec
 from pathlib import Path
@@ -44,7 +43,7 @@ class StoreFailure(Failure):
 class _Write:
     query: Callable[[Connection], Any]
     deadline: float
-    outcome: Future[Any] = field(default_factory=Future)
+    outcome: asyncio.Future[Any] = field(default_factory=asyncio.Future)
 
 
 class Database:
@@ -54,6 +53,7 @@ class Database:
         self._engine: Engine | None = None
         self._opening = threading.Lock()
         self._waiting: deque[_Write] = deque()
+        self._writing: asyncio.Task[None] | None = None
         self._readers = ThreadPoolExecutor(_THREADS, "store")
         # SQLite has one writer at a time, and queueing here is cheaper than polling its lock.
         self._writers = ThreadPoolExecutor(1, "store-writer") if self.file else self._readers
@@ -64,59 +64,48 @@ class Database:
         return self._engine is not None or self.file is None or self.file.exists()
 
     async def read(self, query: Query[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-        result: T = await self._await(self._readers, lambda: self.run(False, query, *args, **kwargs))
-        return result
+        return await _in_time(_on(self._readers, lambda: self.run(False, query, *args, **kwargs)))
 
     async def write(self, query: Query[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         """All or nothing, and committed before this returns. The query may be run more than once."""
         write = _Write(lambda connection: query(connection, *args, **kwargs), time.monotonic() + DEADLINE)
-        self._waiting.append(write)
-        result: T = await self._await(self._writers, self._write_waiting, write.outcome)
+        if self.file:
+            self._waiting.append(write)
+            self._writing = self._writing or asyncio.create_task(self._write_waiting())
+            result: T = await _in_time(write.outcome)
+        else:
+            [result] = await _in_time(_on(self._writers, lambda: self.run(True, _all_in_time, [write])))
         return result
 
-    async def _await(
-        self, threads: ThreadPoolExecutor, work: Callable[[], Any], outcome: Future[Any] | None = None
-    ) -> Any:
+    async def _write_waiting(self) -> None:
+        """Writes that wait together share a commit and a trip to the thread, which is most of their cost."""
         try:
-            running = threads.submit(work)
-        except RuntimeError:  # the threads have been shut down
-            raise StoreFailure("the process is stopping") from None
-        try:
-            async with asyncio.timeout(DEADLINE):
-                return await asyncio.wrap_future(outcome or running)
-        except TimeoutError:
-            raise _too_slow() from None
+            while self._waiting:
+                taken = [self._waiting.popleft() for _ in range(min(len(self._waiting), _MAX_BATCH))]
+                await self._commit(taken)
+        finally:
+            self._writing = None
 
-    def _write_waiting(self) -> None:
-        """On SQLite, the writes that are waiting share a commit, which is most of what a small one costs."""
-        batch: list[_Write] = []
-        with suppress(IndexError):
-            while len(batch) < (_MAX_BATCH if self.file else 1):
-                if (write := self._waiting.popleft()).outcome.set_running_or_notify_cancel():
-                    batch.append(write)
-        if batch:
-            self._commit(batch)
+    async def _commit(self, batch: list[_Write]) -> None:
+        batch, begun = [write for write in batch if not write.outcome.done()], False
 
-    def _commit(self, batch: list[_Write]) -> None:
-        begun = False
-
-        def in_time(connection: Connection) -> list[Any]:
+        def transaction(connection: Connection) -> list[Any]:
             nonlocal begun
             begun = True
-            results = [write.query(connection) for write in batch]
-            if time.monotonic() >= batch[0].deadline:  # its caller has been told that it failed, so it must
-                raise _too_slow()
-            return results
+            return _all_in_time(connection, batch)
 
         try:
-            for write, result in zip(batch, self.run(True, in_time), strict=True):
-                write.outcome.set_result(result)
+            results = await _on(self._writers, lambda: self.run(True, transaction)) if batch else []
         except Exception as error:
             for write in batch:
                 if begun and len(batch) > 1:  # one's failure must not be the others'
-                    self._commit([write])
-                else:
+                    await self._commit([write])
+                elif not write.outcome.done():
                     write.outcome.set_exception(error)
+        else:
+            for write, result in zip(batch, results, strict=True):
+                if not write.outcome.done():
+                    write.outcome.set_result(result)
 
     def run(self, writes: bool, query: Query[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         """Blocks. For threads and the command line."""
@@ -140,6 +129,28 @@ class Database:
             threads.shutdown(wait=False, cancel_futures=True)
         if self._engine:
             self._engine.dispose()
+
+
+def _on(threads: ThreadPoolExecutor, work: Callable[[], T]) -> asyncio.Future[T]:
+    try:
+        return asyncio.wrap_future(threads.submit(work))
+    except RuntimeError:  # the threads have been shut down
+        raise StoreFailure("the process is stopping") from None
+
+
+async def _in_time(outcome: asyncio.Future[T]) -> T:
+    try:
+        async with asyncio.timeout(DEADLINE):
+            return await outcome
+    except TimeoutError:
+        raise _too_slow() from None
+
+
+def _all_in_time(connection: Connection, batch: list[_Write]) -> list[Any]:
+    results = [write.query(connection) for write in batch]
+    if time.monotonic() >= batch[0].deadline:  # its caller has been told that it failed, so it must
+        raise _too_slow()
+    return results
 
 
 def _too_slow() -> StoreFailure:
