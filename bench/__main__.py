@@ -28,7 +28,7 @@ def parse() -> Namespace:
         "--only", action="append", choices=SECTIONS, metavar="NAME", help=f"repeatable: {', '.join(SECTIONS)}"
     )
     add("--no-peer", action="store_true", help="neither install nor run LiteLLM")
-    add("--rounds", type=int, default=5, help="times that each figure is taken (default 5)")
+    add("--rounds", type=int, default=7, help="times that each figure is taken (default 7)")
     add("--seconds", type=float, help="scales each sample (default 1); with --hold, how long (default 60)")
     add("--json", type=Path, default=CACHE / "results.json", metavar="FILE", help="where the results go")
     add("--markdown", type=Path, metavar="FILE", help="write the tables")

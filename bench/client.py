@@ -16,6 +16,7 @@ from bench.rig import KEY
 _PATHS = {"chat": "/v1/chat/completions", "responses": "/v1/responses"}
 _TOKEN = re.compile(rb'"(content|delta)": ?"[^"]')
 _MOST_A_SECOND = 20_000
+_LATE_WORK = 0.6  # seconds within which Turngate writes a turn's usage, record and log line
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,10 +87,20 @@ async def saturate(server: Server, load: Load, seconds: float, clients: int = 8,
             cpu, start = server.cpu(), perf_counter()
             await asyncio.gather(*(client(seconds) for _ in range(clients)))
             elapsed = perf_counter() - start
-            await asyncio.sleep(0.05)  # work that a server leaves until after its reply counts too
+            await asyncio.sleep(_LATE_WORK)  # work that a server leaves until after its reply counts too
             return Sample(timings, server.cpu() - cpu, elapsed)
     except (BenchError, aiohttp.ClientError, TimeoutError) as error:
         raise BenchError(f"{server.name}: {type(error).__name__}: {error}") from None
+
+
+async def until_idle(server: Server) -> None:
+    """Wait out whatever a server loads in the background once it has started."""
+    for _ in range(30):
+        before = server.cpu()
+        await asyncio.sleep(1)
+        if server.cpu() - before < 0.03:
+            return
+    raise BenchError(f"{server.name} is still busy, 30 s after its last request")
 
 
 async def at_rate(server: Server, ask: Ask, rate: int, seconds: float) -> list[Timing]:

@@ -2,7 +2,7 @@
 
 import secrets
 import sys
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager, ExitStack, closing
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
 
@@ -11,6 +11,10 @@ import yaml
 from bench import peer
 from bench.loads import MODEL, OTHER_WIRES, WITH_SERVER_TOOLS
 from bench.processes import CACHE, ROOT, Server, running
+from gateway.config.load import build
+from gateway.config.schema import hash_secret
+from gateway.store import keys
+from gateway.store.database import Database
 
 FLOOR, PEER, TURNGATE = "Floor", "LiteLLM", "Turngate"
 KEY = f"sk-{secrets.token_hex(16)}"
@@ -43,9 +47,22 @@ class Rig:
             return peer.start(name, origin, KEY, folder)
         if name == FLOOR:
             return start_floor(origin, folder)
-        (folder / "turngate.yaml").write_text(yaml.safe_dump(_config(origin)))
-        command = [sys.executable, "-m", "gateway", "serve", "--workers", str(workers), "--port"]
-        return running(name, lambda port: [*command, port], folder, _OURS, "/readyz")
+        return start_turngate(_config(origin), folder, workers)
+
+    def with_stored_key(self) -> AbstractContextManager[Server]:
+        """A Turngate that must read its store before it can open its port."""
+        folder, config = Path(mkdtemp(dir=self._folder)), _config(self.provider.origin) | {"keys": {}}
+        with closing(Database(build({}, folder, {}).config)) as database:
+            database.run(True, keys.create, "bench", hash_secret(KEY.encode()), b"{}")
+        return start_turngate(config, folder)
+
+
+def start_turngate(
+    config: dict[str, object], folder: Path, workers: int = 1
+) -> AbstractContextManager[Server]:
+    (folder / "turngate.yaml").write_text(yaml.safe_dump(config))
+    command = [sys.executable, "-m", "gateway", "serve", "--workers", str(workers), "--port"]
+    return running(TURNGATE, lambda port: [*command, port], folder, _OURS, "/readyz")
 
 
 def start_floor(provider: str, folder: Path) -> AbstractContextManager[Server]:

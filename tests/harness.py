@@ -129,14 +129,15 @@ def in_thread(config, folder, env=None):
 
 
 @contextmanager
-def as_process(config, folder, *args, env=None):
-    """`turngate serve`, run in `folder`. A config of None writes no file."""
+def as_process(config, folder, *args, env=None, installed=None):
+    """`turngate serve`, run in `folder`, from the checkout or as `installed`. No config writes no file."""
     if config is not None:
         (folder / "turngate.yaml").write_text(yaml.safe_dump(config))
     port = free_port()
     origin, log = f"http://127.0.0.1:{port}", folder / f"gateway-{port}.log"
-    command = [sys.executable, "-m", "gateway", "serve", "--port", str(port), *args]
-    env = clean_env(HOME=str(folder), PYTHONPATH=str(ROOT), **(env or {}))
+    program = [installed] if installed else [sys.executable, "-m", "gateway"]
+    command = [*program, "serve", "--port", str(port), *args]
+    env = clean_env(HOME=str(folder), PYTHONPATH="" if installed else str(ROOT), **(env or {}))
     with log.open("wb") as output, _http(origin) as http:
         process = subprocess.Popen(command, cwd=folder, env=env, stdout=output, stderr=output)
 

@@ -6,7 +6,7 @@ from time import perf_counter
 from prometheus_client.parser import text_string_to_metric_families
 
 from bench import loads
-from bench.client import connect, saturate, send
+from bench.client import connect, saturate, send, until_idle
 from bench.loads import Via
 from bench.processes import Server
 from bench.replies import BenchError
@@ -15,6 +15,7 @@ from bench.rig import FLOOR, TURNGATE, Rig
 from bench.rounds import medians
 
 STREAMS = 2000
+_STORED_KEYS = f"{TURNGATE}, with keys only in the store"
 _SECONDS = 12  # that a slow stream has deltas for, at one a second
 
 
@@ -22,15 +23,17 @@ async def start(rig: Rig) -> Table:
     [ask] = loads.small(Via(), False)
 
     async def measure(name: str) -> list[float]:
-        with rig.fresh(name) as server:
+        with rig.with_stored_key() if name == _STORED_KEYS else rig.fresh(name) as server:
             async with connect(server) as session:
                 await send(session, ask)
-            return [server.ready - server.started, perf_counter() - server.started, server.memory() / 1e6]
+            replied = perf_counter()
+            await until_idle(server)
+            return [server.ready - server.started, replied - server.started, server.memory() / 1e6]
 
-    rows = await medians(min(rig.rounds, 3), rig.names, measure)
+    rows = await medians(rig.rounds, [FLOOR, TURNGATE, _STORED_KEYS, *rig.names[2:]], measure)
     ready, _, memory = rows[TURNGATE]
     targets = [Target("Ready", ready, 1.5, " s"), Target("Idle memory", memory, 100, " MB")]
-    note = "Memory is resident, and is read after one request so that lazy imports count."
+    note = "Memory is resident, and is read once a request is stored and all that loads late has loaded."
     return Table("Start-up", ["Ready, s", "First reply, s", "Idle memory, MB"], rows, note, targets)
 
 
@@ -39,6 +42,7 @@ async def slow_streams(rig: Rig) -> Table:
     for name in (FLOOR, TURNGATE):
         with rig.fresh(name) as server:
             warm_up = await saturate(server, loads.small(Via(), True), 0, warm=False)
+            await until_idle(server)
             rows[name] = await _hold_open(server)
             if name == TURNGATE and (counted := await _turns(server) - len(warm_up.timings)) != STREAMS:
                 raise BenchError(f"{STREAMS} streams ended, and the metrics count {counted:g}")

@@ -11,10 +11,10 @@ from tempfile import TemporaryDirectory
 
 import aiohttp
 import orjson
-import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
-from bench.processes import ROOT, Server, running
+from bench.processes import Server
+from bench.rig import start_turngate
 from bench.soak.clients import KEY, SEND_TIMEOUT, WIRES, Clients
 from bench.soak.provider import Model
 from gateway.simulator import Simulator
@@ -34,11 +34,7 @@ def main() -> None:
     simulator.respond("soak", model)
     with TemporaryDirectory() as name, simulator.running() as origin:
         folder = Path(name)
-        (folder / "turngate.yaml").write_text(yaml.safe_dump(_config(origin, args.clients * 2)))
-        command = [sys.executable, "-m", "gateway", "serve", "--port"]
-        with running(
-            "Turngate", lambda port: [*command, port], folder, {"PYTHONPATH": str(ROOT)}, "/readyz"
-        ) as server:
+        with start_turngate(_config(origin, args.clients * 2), folder) as server:
             checks = asyncio.run(_soak(server, model, args))
         runs = Counter((folder / "runs.txt").read_text().split())
         log = next(folder.glob("*.log")).read_text()
@@ -90,12 +86,10 @@ async def _soak(server: Server, model: Model, args: argparse.Namespace) -> list[
             metrics = await response.text()
 
     tally = clients.tally
-    early, late = (
-        statistics.median(memory[len(memory) * fifth // 5 :][: len(memory) // 5 + 1]) for fifth in (1, 4)
-    )
+    fifths = [statistics.median(memory[len(memory) * i // 5 :][: len(memory) // 5 + 1]) for i in range(5)]
     print(f"{tally.outcomes.total()} clients stayed; {dict(tally.rude)}")
-    print(f"memory: {early:.1f} MB in the second fifth, {late:.1f} MB in the last")
-    flat = [(f"memory grew by under {_GROWTH_ALLOWED} MB", late - early < _GROWTH_ALLOWED, True)]
+    print(f"memory in each fifth of the run: {', '.join(f'{each:.1f}' for each in fifths)} MB")
+    flat = [(f"memory grew by under {_GROWTH_ALLOWED} MB", fifths[4] - fifths[1] < _GROWTH_ALLOWED, True)]
     return [
         ("replies without exactly one true ending", tally.wrong[:3], []),
         (

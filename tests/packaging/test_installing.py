@@ -3,10 +3,9 @@
 import subprocess
 import sys
 
-import httpx
 import pytest
 
-from tests.harness import ROOT, clean_env, free_port, until
+from tests.harness import ROOT, as_process
 
 pytestmark = pytest.mark.packaging
 
@@ -39,27 +38,9 @@ def command(request, tmp_path):
 
 def test_an_installed_gateway_runs_a_stored_tool_turn_and_serves_its_console(command, tmp_path):
     (elsewhere := tmp_path / "elsewhere").mkdir()
-    port = free_port()
-    process = subprocess.Popen([command, "serve", "--port", str(port)], cwd=elsewhere, env=clean_env())
-    http = httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=30)
-
-    def ready():
-        assert process.poll() is None
-        try:
-            return http.get("/readyz").is_success
-        except httpx.TransportError:
-            return False
-
-    try:
-        until(ready, 60)
-        made = http.post(
-            "/v1/responses", json={"model": "demo/anthropic", "input": "What time is it?"}
-        ).json()
-        stored = http.get(f"/v1/responses/{made['id']}").json()
+    with as_process(None, elsewhere, installed=command) as gateway:
+        made = gateway.ask("responses", "demo/anthropic", "What time is it?").json()
+        stored = gateway.http.get(f"/v1/responses/{made['id']}").json()
         assert stored["status"] == "completed"
         assert [item["name"] for item in stored["output"] if item["type"] == "mcp_call"] == ["current_time"]
-        assert "Turngate" in http.get("/console", follow_redirects=True).text
-    finally:
-        process.terminate()
-        process.wait(30)
-        http.close()
+        assert "Turngate" in gateway.http.get("/console", follow_redirects=True).text
