@@ -13,6 +13,7 @@ import aiohttp
 import orjson
 from prometheus_client.parser import text_string_to_metric_families
 
+from bench.client import until_idle
 from bench.processes import Server
 from bench.rig import start_turngate
 from bench.soak.clients import KEY, SEND_TIMEOUT, WIRES, Clients
@@ -67,6 +68,7 @@ async def _soak(server: Server, model: Model, args: argparse.Namespace) -> list[
         connector=connector, headers=headers, timeout=aiohttp.ClientTimeout(120)
     ) as session:
         clients = Clients(server.origin, session, model)
+        await until_idle(server)
         before = await _at_rest(clients, server)
         until = asyncio.get_running_loop().time() + args.seconds
         work = asyncio.gather(

@@ -10,6 +10,8 @@ from typing import Any
 from sqlalchemy import URL, Connection, Engine, create_engine, event, inspect, make_url, text
 from sqlalchemy.exc import ArgumentError, SQLAlchemyError
 
+from gateway.store.tables import metadata, version
+
 REVISION = "0001"
 _BUSY_SECONDS = 5
 _MIGRATION_LOCK = 0x7475726E
@@ -43,7 +45,7 @@ def open_engine(place: Path | URL, threads: int) -> Engine:
             current = _revision(connection) == REVISION
         if not current:
             with engine.begin() as connection:
-                _migrate(connection)
+                _bring_up_to_date(connection)
     except BaseException:
         engine.dispose()
         raise
@@ -99,23 +101,32 @@ def begin_write(connection: Connection) -> None:
 
 
 def _revision(connection: Connection) -> str | None:
-    if not inspect(connection).has_table("alembic_version"):
+    if not inspect(connection).has_table(version.name):
         return None
-    revision: str | None = connection.scalar(text("SELECT version_num FROM alembic_version"))
+    revision: str | None = connection.scalar(version.select())
     if revision and revision > REVISION:
         raise NewerStore(f"it was written by a newer Turngate (format {revision})")
     return revision
 
 
-def _migrate(connection: Connection) -> None:
+def _bring_up_to_date(connection: Connection) -> None:
     """Under a lock, so that processes which start together take turns and the later ones find it done."""
-    from alembic import command
-    from alembic.config import Config
-
     if connection.dialect.name == "postgresql":
         connection.execute(text(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})"))
     else:
         begin_write(connection)
+    if (revision := _revision(connection)) is None:  # with no need of Alembic, which would keep 9 MB
+        metadata.create_all(connection, checkfirst=False)
+        version.create(connection, checkfirst=True)
+        connection.execute(version.insert().values(version_num=REVISION))
+    elif revision != REVISION:
+        migrate(connection)
+
+
+def migrate(connection: Connection) -> None:
+    from alembic import command
+    from alembic.config import Config
+
     config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%"))
     with _ALEMBIC:

@@ -5,7 +5,20 @@ JSON is kept as bytes, since a database's own JSON type reorders keys and refuse
 
 from typing import Any
 
-from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, LargeBinary, MetaData, Table, Text
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    PrimaryKeyConstraint,
+    String,
+    Table,
+    Text,
+)
 
 metadata = MetaData()
 
@@ -117,3 +130,11 @@ keys = Table(
 )
 
 settings = Table("settings", metadata, _column("name", Text, primary_key=True), _column("value", Text))
+
+# Alembic's own, and so not in `metadata`.
+version = Table(
+    "alembic_version",
+    MetaData(),
+    _column("version_num", String(32)),
+    PrimaryKeyConstraint("version_num", name="alembic_version_pkc"),
+)

@@ -5,12 +5,12 @@ import threading
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from sqlalchemy import NullPool, create_engine, select
+from sqlalchemy import NullPool, create_engine, inspect, select
 
 from gateway.config.load import build
 from gateway.store import tables, upkeep
 from gateway.store.database import Database
-from tests.harness import as_process, in_thread, providers
+from tests.harness import as_process, in_thread, providers, until
 from tests.services import fresh_database
 
 KEY, OTHER_KEY, SOLO_KEY = "secret-of-team-a", "secret-of-team-b", "secret-of-one-person"
@@ -48,6 +48,8 @@ class Store(ExitStack):
     def _keyed(self, starting):
         gateway = self.enter_context(starting)
         gateway.http.headers["authorization"] = f"Bearer {KEY}"
+        if self.kind == "postgres":  # whose tables are made a moment after the port opens
+            until(lambda: inspect(self.engine).has_table(tables.version.name))
         return gateway
 
     def database(self):

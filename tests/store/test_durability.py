@@ -1,5 +1,6 @@
 """The store when things go wrong around it."""
 
+import re
 import sqlite3
 import subprocess
 import sys
@@ -7,12 +8,13 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from pprint import pformat
 
 import httpx
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
-from sqlalchemy import Engine, event, insert
+from sqlalchemy import Engine, event, insert, inspect
 
 from gateway.config.mistakes import ConfigError
 from gateway.simulator import Reply
@@ -26,7 +28,7 @@ from tests.store.talk import CLAUDE, KIT, MODEL, error_of, ok, researcher
 
 UNAVAILABLE = (503, "store_unavailable")
 OPEN_ON_CUE = """
-import sys, alembic.command, alembic.config
+import sys
 from pathlib import Path
 from gateway.config.load import build
 from gateway.store import engine, keys
@@ -49,12 +51,25 @@ def sqlite(sim, tmp_path):
         yield store
 
 
-def test_the_migrations_make_the_schema_that_the_code_uses(store):
+def schema_of(connection):
+    found = inspect(connection)
+    parts = (found.get_columns, found.get_pk_constraint, found.get_indexes)
+    described = {name: [part(name) for part in parts] for name in found.get_table_names()}
+    return re.sub(r" at 0x\w+", "", pformat(described))
+
+
+def test_a_new_store_and_a_migrated_one_have_the_schema_that_the_code_uses(store):
+    with store.engine.begin() as connection:
+        engine.migrate(connection)
+        migrated = schema_of(connection)
+        tables.metadata.drop_all(connection)
+        tables.version.drop(connection)
     store.sweep()
     with store.engine.connect() as connection:
         context = MigrationContext.configure(connection)
         assert compare_metadata(context, tables.metadata) == []
         assert context.get_current_revision() == engine.REVISION
+        assert schema_of(connection) == migrated
 
 
 def test_a_store_from_a_newer_version_is_refused(store):
