@@ -1,3 +1,4 @@
+import ctypes
 import gc
 import logging
 import math
@@ -22,6 +23,7 @@ from gateway.config.load import Setup, load
 from gateway.store.database import Database, StoreFailure
 from gateway.telemetry.metrics import MULTIPROCESS, keep_private
 
+_MALLOC = {-3: 1 << 20, -1: 4 << 20, -8: 2}  # M_MMAP_THRESHOLD, M_TRIM_THRESHOLD and M_ARENA_MAX
 _WORKER_ARGS = "TURNGATE_WORKER"
 
 
@@ -80,6 +82,7 @@ def worker() -> App:
 def _app(setup: Setup, exposure: Exposure) -> App:
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
     _allow_more_sockets()
+    _give_large_buffers_back()
     app = App(setup, exposure)
     gc.freeze()  # what is loaded by now lives for ever
     return app
@@ -92,6 +95,16 @@ def _allow_more_sockets() -> None:
 
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 1 << 20)), hard))
+
+
+def _give_large_buffers_back() -> None:
+    """Once glibc has freed one large block it puts later ones in the heap, which seldom shrinks.
+
+    Without this, a burst of requests of a few MB leaves the process some 40 MB larger.
+    """
+    with suppress(OSError, AttributeError, TypeError):  # another C library
+        for option, value in _MALLOC.items():
+            ctypes.CDLL(None).mallopt(option, value)
 
 
 def _has_stored_keys(setup: Setup, required: bool) -> bool:

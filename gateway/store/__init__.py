@@ -2,6 +2,7 @@
 
 The modules that hold SQL are reached as attributes, as in `store.responses.get`, and load on first use.
 SQLAlchemy would otherwise be a quarter of the time to start, and plain chat does not wait for the store.
+A request that needs them before `preload` has ended holds the event loop for the rest of the import.
 """
 
 import threading

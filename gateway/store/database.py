@@ -31,7 +31,7 @@ Query = Callable[Concatenate["Connection", P], T]
 DEADLINE = 8
 _THREADS = 6
 _MAX_BATCH = 64
-_SQLITE = re.compile(r"sqlite(?:\+\w+)?://[^/?]*/([^?]+)")
+_SQLITE = re.compile(r"sqlite(?:\+\w+)?://[^/?:]*/([^?]+)")
 
 
 class StoreFailure(Failure):
@@ -114,6 +114,8 @@ class Database:
                 if writes:
                     store.engine.begin_write(connection)
                 return query(connection, *args, **kwargs)
+        except StopIteration as error:  # which a future can't carry, so that its waiter would never wake
+            raise RuntimeError("a query raised StopIteration") from error
         except store.engine.TROUBLE as error:
             cause = getattr(error, "orig", None) or error
             log.error("store: %s", cause)
@@ -148,7 +150,7 @@ async def _in_time(outcome: asyncio.Future[T]) -> T:
 
 def _all_in_time(connection: Connection, batch: list[_Write]) -> list[Any]:
     results = [write.query(connection) for write in batch]
-    if time.monotonic() >= batch[0].deadline:  # its caller has been told that it failed, so it must
+    if time.monotonic() >= batch[0].deadline:  # its caller has been told that it failed
         raise _too_slow()
     return results
 

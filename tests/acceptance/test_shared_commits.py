@@ -68,3 +68,8 @@ def test_a_write_whose_caller_was_told_it_failed_is_not_committed(store, monkeyp
 
     asyncio.run(write_late_then_in_time())
     assert marks(store) == [2]
+
+
+def test_no_exception_in_a_query_stops_later_writes(store):
+    results = asyncio.run(in_one_batch(store, mark(1, lambda: next(iter(()))), mark(2)))
+    assert (type(results[0]), marks(store)) == (RuntimeError, [2])

@@ -243,7 +243,15 @@ def test_a_sqlite_address_names_its_file(serve, tmp_path, address, file):
 
 
 @pytest.mark.parametrize(
-    "address", ["sqlite://", "sqlite:///:memory:", "turngate.db", "mysql://db/x", "postgresql://db:port/x"]
+    "address",
+    [
+        "sqlite://",
+        "sqlite://C:/a.db",
+        "sqlite:///:memory:",
+        "turngate.db",
+        "mysql://db/x",
+        "postgresql://db:port/x",
+    ],
 )
 def test_an_address_that_is_no_store_is_a_config_error(serve, address):
     with pytest.raises(ConfigError, match="expected sqlite:///PATH"):
