@@ -31,6 +31,7 @@ class Sample:
     timings: list[Timing]
     cpu: float
     elapsed: float
+    cores: float  # that were busy meanwhile
 
     @property
     def cpu_ms(self) -> float:
@@ -87,8 +88,9 @@ async def saturate(server: Server, load: Load, seconds: float, clients: int = 8,
             cpu, start = server.cpu(), perf_counter()
             await asyncio.gather(*(client(seconds) for _ in range(clients)))
             elapsed = perf_counter() - start
+            cores = (server.cpu() - cpu) / elapsed
             await asyncio.sleep(_LATE_WORK)  # work that a server leaves until after its reply counts too
-            return Sample(timings, server.cpu() - cpu, elapsed)
+            return Sample(timings, server.cpu() - cpu, elapsed, cores)
     except (BenchError, aiohttp.ClientError, TimeoutError) as error:
         raise BenchError(f"{server.name}: {type(error).__name__}: {error}") from None
 

@@ -32,7 +32,11 @@ async def start(rig: Rig) -> Table:
 
     rows = await medians(rig.rounds, [FLOOR, TURNGATE, _STORED_KEYS, *rig.names[2:]], measure)
     ready, _, memory = rows[TURNGATE]
-    targets = [Target("Ready", ready, 1.5, " s"), Target("Idle memory", memory, 100, " MB")]
+    targets = [
+        Target("Ready", ready, 1.5, " s"),
+        Target("Ready, with keys only in the store", rows[_STORED_KEYS][0], 1.5, " s"),
+        Target("Idle memory", memory, 100, " MB"),
+    ]
     note = "Memory is resident, and is read once a request is stored and all that loads late has loaded."
     return Table("Start-up", ["Ready, s", "First reply, s", "Idle memory, MB"], rows, note, targets)
 

@@ -52,7 +52,7 @@ async def throughput(rig: Rig) -> Table:
 
         async def measure(name: str) -> list[float]:
             sample = await saturate(servers[name], load, rig.seconds, _CLIENTS)
-            return [sample.rate, sample.cpu / sample.elapsed, servers[name].memory() / 1e6]
+            return [sample.rate, sample.cores, servers[name].memory() / 1e6]
 
         rows = await medians(rig.rounds, servers, measure)
     note = (

@@ -2,10 +2,10 @@
 
 import argparse
 import asyncio
+import logging
 import statistics
 import sys
 from collections import Counter
-from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -16,7 +16,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from bench.client import until_idle
 from bench.processes import Server
 from bench.rig import start_turngate
-from bench.soak.clients import KEY, SEND_TIMEOUT, WIRES, Clients
+from bench.soak.clients import KEY, WIRES, Clients
 from bench.soak.provider import Model
 from gateway.simulator import Simulator
 
@@ -31,6 +31,7 @@ def main() -> None:
     parser.add_argument("--clients", type=int, default=32)
     parser.add_argument("--seed", type=int, default=1)
     args = parser.parse_args()
+    logging.getLogger("asyncio").setLevel(logging.ERROR)  # it warns of each write after a hang-up
     simulator, model = Simulator(record=False, stores=False), Model(args.seed)
     simulator.respond("soak", model)
     with TemporaryDirectory() as name, simulator.running() as origin:
@@ -50,15 +51,20 @@ def main() -> None:
 
 
 def _config(origin: str, slots: int) -> dict[str, object]:
-    aliases = {f"{kind}-{wire}": wire for kind in ("stays", "rude") for wire in WIRES} | {"aside": WIRES[0]}
-    limits = {"idle_timeout": 1, "request_timeout": 5, "heartbeat": 0.3, "send_timeout": SEND_TIMEOUT}
+    def alias(wire: str, **turn: None) -> dict[str, object]:
+        return {"targets": [f"{wire}/soak"], "tools": ["shop"], "turn": turn}
+
+    models = {f"{kind}-{wire}": alias(wire) for kind in ("stays", "leaves") for wire in WIRES}
+    # No timeout ends these, so the gateway has to notice what their clients do.
+    models |= {f"doomed-{wire}": alias(wire, idle_timeout=None, request_timeout=None) for wire in WIRES}
     return {
         "providers": {wire: {"wire": wire, "base_url": origin, "api_key": "unused"} for wire in WIRES},
-        "models": {name: {"targets": [f"{wire}/soak"], "tools": ["shop"]} for name, wire in aliases.items()},
+        "models": models | {"aside": alias(WIRES[0])},
         "tools": {"shop": {"python": str(Path(__file__).with_name("tools.py"))}},
-        "turn": limits,
+        "turn": {"idle_timeout": 1, "request_timeout": 5, "heartbeat": 0.3, "send_timeout": 1},
         "retry": {"backoff": 0.01},
         "keys": {"soak": {"secret": KEY, "concurrent_turns": slots}},
+        "max_turns": slots,
     }
 
 
@@ -69,7 +75,7 @@ async def _soak(server: Server, model: Model, args: argparse.Namespace) -> list[
     ) as session:
         clients = Clients(server.origin, session, model)
         await until_idle(server)
-        before = await _at_rest(clients, server)
+        before = await _at_rest(clients)
         until = asyncio.get_running_loop().time() + args.seconds
         work = asyncio.gather(
             *(clients.work(str(i), args.seed * 1000 + i, until) for i in range(args.clients))
@@ -80,7 +86,7 @@ async def _soak(server: Server, model: Model, args: argparse.Namespace) -> list[
             memory.append(server.memory() / 1e6)
         await work
         for _ in range(50):  # the last rude clients' turns are still ending
-            if (after := await _at_rest(clients, server)) == before:
+            if (after := await _at_rest(clients)) == before:
                 break
             await asyncio.sleep(0.2)
         held = await asyncio.gather(*(clients.ask("hold 1") for _ in range(args.clients * 2)))
@@ -92,47 +98,32 @@ async def _soak(server: Server, model: Model, args: argparse.Namespace) -> list[
     print(f"{tally.outcomes.total()} clients stayed; {dict(tally.rude)}")
     print(f"memory in each fifth of the run: {', '.join(f'{each:.1f}' for each in fifths)} MB")
     flat = [(f"memory grew by under {_GROWTH_ALLOWED} MB", fifths[4] - fifths[1] < _GROWTH_ALLOWED, True)]
+    outcomes = {
+        kind: _sums(metrics, "turngate_turns_total", kind, "outcome")
+        for kind in ("stays", "leaves", "doomed")
+    }
+    doomed = tally.rude["stopped reading"] + tally.rude["gave up"]
     return [
         ("replies without exactly one true ending", tally.wrong[:3], []),
-        (
-            "outcomes in metrics",
-            _sums(metrics, "turngate_turns_total", "stays", "outcome"),
-            dict(tally.outcomes),
-        ),
+        ("most turns completed", tally.outcomes["completed"] > tally.outcomes.total() / 2, True),
+        ("outcomes in metrics", outcomes["stays"], dict(tally.outcomes)),
         ("tokens in metrics", _sums(metrics, "turngate_tokens_total", "stays", "kind"), dict(tally.tokens)),
-        (
-            "rude clients' turns in metrics",
-            sum(_sums(metrics, "turngate_turns_total", "rude", "outcome").values()),
-            tally.rude.total(),
-        ),
+        ("turns whose clients left", sum(outcomes["leaves"].values()), tally.rude["left"]),
+        ("turns whose clients gave up or stopped reading", outcomes["doomed"], {"cancelled": doomed}),
         ("turns in flight", _sums(metrics, "turngate_turns_in_flight", "", ""), {"": 0}),
-        ("the key's slots that are free", sum(status == 200 for status, _ in held), len(held)),
+        ("slots that are free", sum(status == 200 for status, _ in held), len(held)),
         ("left over", after, before),
         *(flat if args.seconds >= _JUDGE_MEMORY_FROM else ()),
     ]
 
 
-async def _at_rest(clients: Clients, server: Server) -> dict[str, int]:
+async def _at_rest(clients: Clients) -> dict[str, int]:
     """The fewest in a few looks, since a chore may be under way during one."""
+    replies = [await clients.ask("census 1") for _ in range(3)]
     looks = [
-        orjson.loads((await clients.ask("census 1"))[1]["choices"][0]["message"]["content"]) for _ in range(3)
+        orjson.loads(body["choices"][0]["message"]["content"]) for status, body in replies if status == 200
     ]
-    await asyncio.sleep(0.3)
-    return {name: min(look[name] for look in looks) for name in looks[0]} | {
-        "sockets": _stray_sockets(server)
-    }
-
-
-def _stray_sockets(server: Server) -> int:
-    """Connections from clients, and any other that is not idle and open in the upstream pool."""
-    held = set()
-    for descriptor in Path(f"/proc/{server.pid}/fd").iterdir():
-        with suppress(OSError):
-            held.add(str(descriptor.readlink()))
-    port = f":{int(server.origin.rpartition(':')[2]):04X}"
-    rows = [line.split() for line in Path(f"/proc/{server.pid}/net/tcp").read_text().splitlines()[1:]]
-    ours = [row for row in rows if f"socket:[{row[9]}]" in held and row[3] != "0A"]  # not the listener
-    return sum(row[1].endswith(port) or row[3] != "01" or row[4] != "00000000:00000000" for row in ours)
+    return {name: min(look[name] for look in looks) for name in (looks[0] if looks else ())}
 
 
 def _sums(metrics: str, name: str, model: str, by: str) -> dict[str, int]:

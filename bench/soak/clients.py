@@ -4,6 +4,7 @@ import asyncio
 import random
 import socket
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
@@ -11,18 +12,21 @@ import aiohttp
 import orjson
 
 from bench.loads import Json
-from bench.soak.provider import FLOOD, Model, answer
+from bench.soak.provider import ENDLESS, FLOOD, Model, answer
 
 KEY = "soak-key"
 WIRES = ("anthropic", "gemini", "bedrock", "openai-chat", "openai-responses")
-SEND_TIMEOUT = 1.0
-_RUDE, _STOP_READING = 0.15, 0.002  # shares of all requests; the other rude clients leave
+# Shares of all requests, each within the next. The other rude clients leave at a random moment.
+_STOP_READING, _GIVE_UP, _RUDE = 0.002, 0.03, 0.15
+_LONG_PROMPTS = 0.02  # the share that have a system prompt of up to 400 KB
+_PATIENCE = 30
+_UNSPOILT = ("completed", "stalled", "time_limit")  # a busy machine can make any provider too slow
 _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
 
 
 @dataclass
 class Tally:
-    """What clients saw. Those that stay use aliases of their own, so that their metrics can be told apart."""
+    """What clients saw. Each kind uses aliases of its own, so that its metrics can be told apart."""
 
     outcomes: Counter[str] = field(default_factory=Counter)
     tokens: Counter[str] = field(default_factory=Counter)
@@ -44,15 +48,21 @@ class Clients:
             order, kind = f"{name}-{number}", lots.random()
             surface, wire = lots.choice(("chat", "responses")), lots.choice(WIRES)
             text, stream = f"{order} {lots.choice((0, 0, 1, 2, 3))}", lots.random() < 0.7
-            if kind < _STOP_READING or order == "0-2":  # so that even the shortest run has one
-                request = _request(surface, "rude-anthropic", f"{order} {FLOOD}", True)
-                await self._be_rude(order, *request, leave_after=None)
+            system = "Be brief. " * (lots.randrange(1, 40_000) if lots.random() < _LONG_PROMPTS else 1)
+            # The named orders are so that even the shortest run has each kind.
+            if kind < _STOP_READING or order == "0-2":
+                request = _request(surface, "doomed-anthropic", f"{order} {FLOOD}", True)
+                await self._be_rude("stopped reading", order, *request, leave_after=None)
+            elif kind < _GIVE_UP or order == "1-2":
+                request = _request(surface, f"doomed-{wire}", f"{order} {ENDLESS}", stream, system)
+                await self._be_rude("gave up", order, *request, leave_after=lots.random() * 0.5)
             elif kind < _RUDE:
-                request = _request(surface, f"rude-{wire}", text, stream)
-                await self._be_rude(order, *request, leave_after=lots.random() * 0.1)
+                request = _request(surface, f"leaves-{wire}", text, stream, system)
+                await self._be_rude("left", order, *request, leave_after=lots.random() * 0.1)
             else:
-                await self._stay(order, *_request(surface, f"stays-{wire}", text, stream))
+                await self._stay(order, *_request(surface, f"stays-{wire}", text, stream, system))
             self._model.reached.discard(order)
+            self._model.spoilt.discard(order)
 
     async def ask(self, text: str) -> tuple[int, Json]:
         path, body = _request("chat", "aside", text, False)
@@ -68,6 +78,8 @@ class Clients:
             outcome, usage = last["turn"]["outcome"], last["usage"]
             if outcome == "completed" and text.count(answer(order)) != 1:
                 raise ValueError("it completed without the answer, or with it twice")
+            if b'"internal_error"' in raw or not (outcome in _UNSPOILT or order in self._model.spoilt):
+                raise ValueError("it failed by no fault of the provider's")
         except (ValueError, LookupError) as problem:
             self.tally.wrong.append(f"{order}: {problem!r} in {raw[-300:]!r}")
             return
@@ -75,7 +87,7 @@ class Clients:
         self.tally.tokens["input"] += usage.get("prompt_tokens", usage.get("input_tokens"))
         self.tally.tokens["output"] += usage.get("completion_tokens", usage.get("output_tokens"))
 
-    async def _be_rude(self, order: str, path: str, body: Json, leave_after: float | None) -> None:
+    async def _be_rude(self, how: str, order: str, path: str, body: Json, leave_after: float | None) -> None:
         """Send a request and read nothing: leave soon, or wait until the gateway gives up."""
         loop, address, data = asyncio.get_running_loop(), urlsplit(self._origin), orjson.dumps(body)
         head = f"POST {path} HTTP/1.1\r\nhost: localhost\r\nauthorization: Bearer {KEY}"
@@ -85,19 +97,32 @@ class Clients:
             connection.setblocking(False)
             await loop.sock_connect(connection, (address.hostname, address.port))
             await loop.sock_sendall(connection, head.encode() + b"\r\n\r\n" + data)
-            async with asyncio.timeout(30):
-                while order not in self._model.reached:  # noqa: ASYNC110  # the model is on another thread
-                    await asyncio.sleep(0.005)
-            await asyncio.sleep(SEND_TIMEOUT * 2.5 if leave_after is None else leave_after)
-        self.tally.rude["stopped reading" if leave_after is None else "left"] += 1
+            try:
+                async with asyncio.timeout(_PATIENCE):
+                    while order not in self._model.reached:  # noqa: ASYNC110  # set on another thread
+                        await asyncio.sleep(0.005)
+                    await (_until_dropped(connection) if leave_after is None else asyncio.sleep(leave_after))
+            except TimeoutError:
+                self.tally.wrong.append(f"{order}, which {how}: its turn did not begin, or was not dropped")
+        self.tally.rude[how] += 1
 
 
-def _request(surface: str, model: str, text: str, stream: bool) -> tuple[str, Json]:
+async def _until_dropped(connection: socket.socket) -> None:
+    """The close waits behind what was not read, so it shows only to a write. HTTP ignores blank lines."""
+    with suppress(ConnectionError):
+        while True:
+            await asyncio.sleep(0.2)
+            connection.send(b"\r\n")
+
+
+def _request(
+    surface: str, model: str, text: str, stream: bool, system: str = "Be brief."
+) -> tuple[str, Json]:
     body = {"model": model, "stream": stream, "safety_identifier": text.partition("-")[0]}
     if surface == "responses":
-        return "/v1/responses", body | {"input": text}
-    chat = {"messages": [{"role": "user", "content": text}], "stream_options": {"include_usage": True}}
-    return "/v1/chat/completions", body | chat
+        return "/v1/responses", body | {"instructions": system, "input": text}
+    messages = [{"role": "system", "content": system}, {"role": "user", "content": text}]
+    return "/v1/chat/completions", body | {"messages": messages, "stream_options": {"include_usage": True}}
 
 
 def _read_stream(raw: bytes, chat: bool) -> tuple[Json, str]:

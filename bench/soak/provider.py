@@ -8,6 +8,7 @@ from gateway.simulator import Call, Refuse, Reply, Seen, Text, Thinking
 
 FAULT_RATE = 0.2
 FLOOD = "flood"  # an answer too large for the sockets' buffers
+ENDLESS = "endless"  # an answer that does not end, so that only the client's leaving can end the turn
 _FAULTS: list[dict[str, Any]] = [
     {"cut_after": 0, "abort": True},
     {"cut_after": "content"},
@@ -29,6 +30,7 @@ class Model:
         self.requests = 0
         self.faults = 0
         self.reached: set[str] = set()  # orders that a turn has begun for; their clients take them out
+        self.spoilt: set[str] = set()  # orders that have met a fault; likewise
         self._random = random.Random(seed)
 
     async def __call__(self, seen: Seen) -> Reply | Refuse:
@@ -42,10 +44,13 @@ class Model:
             self.reached.add(order)
         if rounds == FLOOD:
             return Reply(Text("x" * 8_000_000), chunk=50_000)
+        if rounds == ENDLESS:
+            return Reply(Text("Wait for it."), stall=120, stall_after=self._random.choice((0, "content")))
         self.requests += 1
         faults: dict[str, Any] = {"delay": 0.002}
         if self._random.random() < FAULT_RATE:
             self.faults += 1
+            self.spoilt.add(order)
             if self._random.random() < 0.4:
                 return Refuse(self._random.choice((429, 500, 503)))
             faults = self._random.choice(_FAULTS)

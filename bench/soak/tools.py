@@ -1,8 +1,12 @@
-"""The soak's server tools. They run inside the gateway, which is how its tasks can be counted."""
+"""The soak's server tools. They run inside the gateway, which is how what is alive there can be counted."""
 
 import asyncio
+import gc
 import threading
+from contextlib import suppress
 from pathlib import Path
+
+import aiohttp
 
 import gateway
 
@@ -33,4 +37,18 @@ async def ship(order: str) -> str:
 async def census() -> dict[str, int]:
     """What is alive in the process."""
     tools = sum(thread.name == "tool" for thread in threading.enumerate())
-    return {"tasks": len(asyncio.all_tasks()), "tool threads": tools}
+    return {"tasks": len(asyncio.all_tasks()), "tool threads": tools, "sockets": _sockets() - _pooled()}
+
+
+def _sockets() -> int:
+    count = 0
+    for descriptor in Path("/proc/self/fd").iterdir():
+        with suppress(OSError):  # it has just been closed
+            count += str(descriptor.readlink()).startswith("socket:")
+    return count
+
+
+def _pooled() -> int:
+    """Upstream connections that wait to be used again."""
+    pools = (each._conns for each in gc.get_objects() if type(each) is aiohttp.TCPConnector)
+    return sum(idle.is_connected() for pool in pools for host in pool.values() for idle, _ in host)

@@ -12,4 +12,4 @@ def test_a_short_soak_leaves_nothing_behind():
     command = [sys.executable, "-m", "bench.soak", "--seconds", "4", "--clients", "12", "--seed", "7"]
     done = subprocess.run(command, cwd=ROOT, env=clean_env(), capture_output=True, text=True, timeout=150)
     assert done.returncode == 0, done.stdout + done.stderr
-    assert "stopped reading" in done.stdout and "'left'" in done.stdout
+    assert all(f"'{kind}':" in done.stdout for kind in ("stopped reading", "gave up", "left"))
