@@ -68,11 +68,17 @@ async def send(
     return Timing(first_token or total, total, len(reads))
 
 
-async def saturate(server: Server, load: Load, seconds: float, clients: int = 8, warm: bool = True) -> Sample:
-    """Each client sends again as soon as it has its reply, and at least once."""
+async def saturate(
+    server: Server, load: Load, seconds: float, clients: int = 8, warm: bool = True, ramp: float = 0
+) -> Sample:
+    """Each client sends again as soon as it has its reply, and at least once.
+
+    In the warm-up they join one by one over `ramp` seconds.
+    """
     timings: list[Timing] = []
 
-    async def client(seconds: float) -> None:
+    async def client(seconds: float, delay: float = 0) -> None:
+        await asyncio.sleep(delay)
         deadline = perf_counter() + seconds
         for _ in range(1 + int(seconds * _MOST_A_SECOND / clients)):
             steps = [await send(session, ask) for ask in load]
@@ -83,7 +89,8 @@ async def saturate(server: Server, load: Load, seconds: float, clients: int = 8,
     try:
         async with connect(server) as session:
             if warm:  # connections, caches and lazy imports
-                await asyncio.gather(*(client(0) for _ in range(clients)))
+                delays = [ramp * i / clients for i in range(clients)]
+                await asyncio.gather(*(client(ramp - delay, delay) for delay in delays))
                 timings.clear()
             cpu, start = server.cpu(), perf_counter()
             await asyncio.gather(*(client(seconds) for _ in range(clients)))

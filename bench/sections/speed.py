@@ -11,6 +11,7 @@ from bench.rounds import interleave, medians
 
 _JSON_RATE, _STREAM_RATE = 20, 10  # a second: low enough for the slowest server to keep up
 _CLIENTS = 32
+_RAMP = 0.5  # seconds; connections that all come at once can all go to one worker
 
 
 async def latency(rig: Rig) -> Table:
@@ -51,7 +52,7 @@ async def throughput(rig: Rig) -> Table:
         await saturate(two, load, 2 * rig.seconds, _CLIENTS)  # the first worker is ready before the second
 
         async def measure(name: str) -> list[float]:
-            sample = await saturate(servers[name], load, rig.seconds, _CLIENTS)
+            sample = await saturate(servers[name], load, rig.seconds, _CLIENTS, ramp=_RAMP)
             return [sample.rate, sample.cores, servers[name].memory() / 1e6]
 
         rows = await medians(rig.rounds, servers, measure)
