@@ -11,6 +11,8 @@ from tests.corpus.recordings import recordings
 from tests.harness import MODELS, SURFACES, WIRES, in_thread, providers, target
 from tests.translators.replies.client import ask, hear
 
+pytestmark = pytest.mark.system
+
 _BAD_STOP = {"stop": "provider_bad_stop", "usage": (0, 0, 0, 0)}
 _ITEMS = [
     {"action": "add", "description": "Fresh red apple", "itemid": "apple_001", "price": 0.5},
