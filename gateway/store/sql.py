@@ -1,10 +1,10 @@
 """Pieces that several tables' queries share."""
 
 import time
-from importlib import import_module
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, FromClause, Row, Table, or_
+from sqlalchemy.dialects import postgresql, sqlite
 
 from translators.items import Json
 
@@ -17,8 +17,8 @@ def live(table: FromClause) -> ColumnElement[bool]:
 
 
 def upsert(connection: Connection, table: Table) -> Any:
-    """An INSERT that takes `on_conflict_do_...`. Only the dialect in use is imported."""
-    return import_module(f"sqlalchemy.dialects.{connection.dialect.name}").insert(table)
+    """An INSERT that takes `on_conflict_do_...`."""
+    return (sqlite if connection.dialect.name == "sqlite" else postgresql).insert(table)
 
 
 def insert_many(connection: Connection, table: Table, rows: list[Json]) -> None:
