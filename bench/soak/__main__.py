@@ -112,6 +112,7 @@ async def _soak(server: Server, model: Model, args: argparse.Namespace) -> list[
         ("turns whose clients gave up or stopped reading", outcomes["doomed"], {"cancelled": doomed}),
         ("turns in flight", _sums(metrics, "turngate_turns_in_flight", "", ""), {"": 0}),
         ("slots that are free", sum(status == 200 for status, _ in held), len(held)),
+        ("the first census was answered", bool(before), True),
         ("left over", after, before),
         *(flat if args.seconds >= _JUDGE_MEMORY_FROM else ()),
     ]
