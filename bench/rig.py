@@ -11,8 +11,8 @@ import yaml
 from bench import peer
 from bench.loads import MODEL, OTHER_WIRES, WITH_SERVER_TOOLS
 from bench.processes import CACHE, ROOT, Server, running
+from gateway.config.grants import hash_secret
 from gateway.config.load import build
-from gateway.config.schema import hash_secret
 from gateway.store import keys
 from gateway.store.database import Database
 

@@ -3,23 +3,35 @@
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
-from gateway.config.schema import Grants
+from gateway.config.grants import Grants, TeamGrants
 from gateway.providers.catalog import Model
 from translators.errors import Failure
 
 
 @dataclass(frozen=True, slots=True)
+class Team:
+    name: str
+    grants: TeamGrants
+
+
+@dataclass(frozen=True, slots=True)
 class Access:
-    """A key and its grants. On a gateway without keys, every caller has no name and may use anything."""
+    """A key, its grants and its team. Without keys, every caller has no name and may use anything."""
 
     name: str | None = None
     grants: Grants | None = None
+    team: Team | None = None
+
+    @property
+    def all_grants(self) -> list[TeamGrants]:
+        """The key's grants and its team's. A request must satisfy both."""
+        return [each for each in (self.grants, self.team and self.team.grants) if each]
 
     def allows_model(self, *names: str) -> bool:
-        return self.grants is None or self.grants.models is None or _any_match(names, self.grants.models)
+        return all(each.models is None or _any_match(names, each.models) for each in self.all_grants)
 
     def allows_server(self, label: str) -> bool:
-        return self.grants is None or self.grants.tools is None or _any_match((label,), self.grants.tools)
+        return all(each.tools is None or _any_match((label,), each.tools) for each in self.all_grants)
 
     def check_model(self, model: Model, param: str = "model") -> None:
         """A grant of an alias covers its targets. Any other name may also be granted as provider/model."""

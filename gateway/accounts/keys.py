@@ -12,7 +12,7 @@ from pydantic import ValidationError
 
 from gateway import store
 from gateway.accounts.access import Access
-from gateway.config.schema import Grants
+from gateway.config.grants import Grants
 from gateway.store.database import Database, StoreFailure
 
 if TYPE_CHECKING:

@@ -44,7 +44,7 @@ class _Batch:
 class Ledger:
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._totals: dict[tuple[str, int, str, str], list[float]] = {}
+        self._totals: dict[tuple[str | int, ...], list[float]] = {}
         self._records: deque[Json] = deque(maxlen=_MAX_RECORDS)
         self._writer = secrets.token_hex(8)
         self._batch: _Batch | None = None  # The batch that is being written, or must be retried.
@@ -63,7 +63,7 @@ class Ledger:
         now = int(time.time())
         tokens = (usage.input, usage.output, usage.cache_read, usage.cache_write, usage.reasoning)
         counts = (1, *tokens, int(usage.estimated or failed), int(usage.cost is None), dollars)
-        group = (owner.key, now - now % 3600, owner.user, model)
+        group = (owner.key, now - now % 3600, owner.user, model, "", "", "")
         before = self._totals.get(group)
         self._totals[group] = [*map(add, before, counts)] if before else [*counts]
 

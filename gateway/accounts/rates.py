@@ -15,7 +15,7 @@ from importlib.util import find_spec
 from typing import Any
 
 from gateway.config.errors import ConfigError
-from gateway.config.schema import Grants
+from gateway.config.grants import Grants
 from translators.errors import Failure
 
 log = logging.getLogger("turngate")

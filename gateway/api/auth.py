@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 from gateway.accounts.access import Access
 from gateway.api.endpoint import RequestContext
 from gateway.api.exchange import Exchange
-from gateway.config.schema import hash_secret
+from gateway.config.grants import hash_secret
 from gateway.store.database import StoreFailure
 from translators.errors import Failure
 

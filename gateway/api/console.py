@@ -112,7 +112,7 @@ async def list_turns(context: RequestContext) -> Json:
 @_secured
 async def get_turn(context: RequestContext) -> Json:
     wanted = {"id": _text("id", context.exchange.path("id"))}
-    if not (rows := await _read(context, store.ledger.find_turns, wanted, 0, _LAST_TIME, 1)):
+    if not (rows := await _read(context, store.reports.find_turns, wanted, 0, _LAST_TIME, 1)):
         raise Failure(404, "turn_not_found", "No turn with that id is on record.")
     record: Json = orjson.loads(rows[0].record)
     if not context.snapshot.config.telemetry.bodies:  # Switching this off also hides older bodies.
@@ -127,7 +127,7 @@ async def usage(context: RequestContext) -> Json:
     period = _HOUR if days == 1 else _DAY
     until = (int(time.time()) // period + 1) * period
     since = until - days * _DAY
-    rows = await _read(context, store.ledger.report, since, until, period)
+    rows = await _read(context, store.reports.usage_sums, since, until, period)
     return {
         "starts": list(range(since, until, period)),
         "period": period,
@@ -184,7 +184,7 @@ def _without_bodies(
 ) -> list[Json]:
     """Runs in the store's thread, as records can be large."""
     records = (
-        orjson.loads(row.record) for row in store.ledger.find_turns(connection, wanted, since, until, limit)
+        orjson.loads(row.record) for row in store.reports.find_turns(connection, wanted, since, until, limit)
     )
     return [{name: value for name, value in each.items() if name != "bodies"} for each in records]
 

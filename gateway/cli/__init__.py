@@ -15,7 +15,7 @@ sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
 
 
 def parser() -> argparse.ArgumentParser:
-    from gateway.config.schema import Grants
+    from gateway.config.grants import Grants
 
     root = argparse.ArgumentParser(
         prog="turngate", description="An OpenAI-compatible gateway that owns the whole turn."

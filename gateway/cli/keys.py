@@ -11,8 +11,9 @@ from pydantic import ValidationError
 from gateway.accounts.keys import MIN_INTERVAL
 from gateway.cli.table import print_table
 from gateway.config.errors import explain, suggest
+from gateway.config.grants import Grants, hash_secret
 from gateway.config.load import load
-from gateway.config.schema import Config, Grants, hash_secret
+from gateway.config.schema import Config
 from gateway.store import keys
 from gateway.store.database import Database
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from gateway.cli.table import print_csv, print_table
 from gateway.config.load import load
-from gateway.store import ledger
+from gateway.store import reports
 from gateway.store.database import Database
 from gateway.store.tables import COUNTS
 from translators.items import Json
@@ -16,7 +16,7 @@ def run(args: Namespace, file: Path | None) -> None:
     database = Database(load(file).config)
     until = args.until or datetime.now(UTC).date()
     span = (_start(args.since or until - timedelta(days=29)), _start(until) + 86400)
-    found = database.run(False, ledger.report, *span, 86400, args.key) if database.exists else []
+    found = database.run(False, reports.usage_sums, *span, 86400, args.key) if database.exists else []
     rows = []
     for row in found:
         day = datetime.fromtimestamp(row["start"], UTC).date()

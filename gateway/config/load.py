@@ -13,7 +13,8 @@ from pydantic import Field, TypeAdapter, ValidationError
 
 from gateway.config.errors import ConfigError, explain, suggest
 from gateway.config.providers import Endpoint, endpoints, presets
-from gateway.config.schema import Address, Config, Headers, Section, TurnConfig
+from gateway.config.schema import Config, TurnConfig
+from gateway.config.section import Address, Headers, Section
 from translators.fit.profiles import Profile
 
 DEFAULT_FILE = Path("turngate.yaml")

@@ -1,59 +1,30 @@
 """Every key of turngate.yaml. The docstrings here become the reference in docs/configuration.md."""
 
-import re
-from hashlib import sha256
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
-from urllib.parse import urlsplit
 
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    SecretStr,
-    ValidationInfo,
-    model_validator,
+from pydantic import BeforeValidator, Field, SecretStr, model_validator
+
+from gateway.config.grants import KeyConfig, TeamGrants
+from gateway.config.section import (
+    Address,
+    Count,
+    Days,
+    Dollars,
+    File,
+    Headers,
+    Names,
+    NonNegative,
+    Positive,
+    Seconds,
+    Secret,
+    Section,
+    Some,
+    as_list,
 )
-
 from translators.fit.profiles import WireName
 
-_ALL_OR_NONE = dict.fromkeys(("always", "all", "true", "yes"), True)
-_ALL_OR_NONE |= dict.fromkeys(("never", "false", "no"), False)
-
-
-def hash_secret(secret: bytes) -> str:
-    """Keys are looked up by hash, so timing does not reveal how much of a guess is right."""
-    return f"sha256:{sha256(secret).hexdigest()}"
-
-
-def _address(url: str) -> str:
-    parts = urlsplit(url)
-    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
-        raise ValueError("expected an address that starts with http:// or https://")
-    return url
-
-
-def _header_value(value: Any) -> Any:
-    if isinstance(value, str) and not re.fullmatch(r"[ -~]*", value := value.strip()):
-        raise ValueError("expected one line of ASCII, since it is sent in an HTTP header")
-    return value
-
-
-def _beside_config(path: Path, info: ValidationInfo) -> Path:
-    folder: Path = (info.context or {}).get("folder", Path())
-    if not (path := folder / path.expanduser()).is_file():
-        raise ValueError(f"expected a file, and there is none at {path}")
-    return path
-
-
-def _as_list(value: Any) -> Any:
-    return [value] if isinstance(value, str) else value
-
-
-def _all_or_some(value: Any) -> Any:
-    return _ALL_OR_NONE.get(value.strip().lower(), [value]) if isinstance(value, str) else value
+Group = Annotated[dict[str, Positive], Field(min_length=1)]
 
 
 def _as_groups(targets: Any) -> Any:
@@ -61,43 +32,6 @@ def _as_groups(targets: Any) -> Any:
     if not isinstance(listed, list):
         return listed
     return [{each: 1} if isinstance(each, str) else each for each in listed]
-
-
-Address = Annotated[str, AfterValidator(_address)]
-Secret = Annotated[SecretStr, BeforeValidator(_header_value)]
-Headers = dict[Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")], Secret]
-File = Annotated[Path, AfterValidator(_beside_config)]
-Names = Annotated[list[str], BeforeValidator(_as_list, json_schema_input_type=str | list[str])]
-Some = Annotated[
-    Annotated[bool | list[str], Field(union_mode="left_to_right")],
-    BeforeValidator(_all_or_some, json_schema_input_type=bool | str | list[str]),
-]
-Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
-NonNegative = Annotated[float, Field(ge=0, allow_inf_nan=False)]
-Seconds = Positive
-Days = Positive | None
-Count = Annotated[int, Field(gt=0)]
-Dollars = NonNegative
-Group = Annotated[dict[str, Positive], Field(min_length=1)]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(
-        extra="forbid",
-        defer_build=True,  # Most sections are only ever validated as part of the whole config.
-        coerce_numbers_to_str=True,
-        str_strip_whitespace=True,
-        hide_input_in_errors=True,
-    )
-
-    @model_validator(mode="before")
-    @classmethod
-    def _empty_is_absent(cls, data: Any) -> Any:
-        """YAML reads a heading with nothing under it as null."""
-        if not isinstance(data, dict):
-            return {} if data is None else data
-        sections = {name for name, field in cls.model_fields.items() if field.default_factory}
-        return {key: value for key, value in data.items() if value is not None or key not in sections}
 
 
 class ProviderConfig(Section):
@@ -125,6 +59,8 @@ class ProviderConfig(Section):
     """Bedrock: goes with `aws_access_key_id`."""
     aws_session_token: Secret | None = None
     """Bedrock: for temporary credentials."""
+    deployments: dict[str, str] = Field(default_factory=dict)
+    """The model that a deployment's name stands for, as in `prod: gpt-6-sol`, for its profile and price."""
 
 
 class ToolConfig(Section):
@@ -158,6 +94,13 @@ class ToolConfig(Section):
         if self.env and not self.command:
             raise ValueError("env goes only with command")
         return self
+
+
+class GuardConfig(Section):
+    python: File
+    """A file of functions marked with `gateway.guard`."""
+    timeout: Seconds = 10
+    """Seconds for one call of a function. The request fails if it takes longer."""
 
 
 class TurnConfig(Section):
@@ -215,6 +158,12 @@ class AliasConfig(Section):
     """`provider/model` names, in order of preference. An entry `{a/x: 3, b/y: 1}` is a weighted group."""
     tools: Names = Field(default_factory=list)
     """Tool servers that every request to this alias gets."""
+    context_fallbacks: Names = Field(default_factory=list)
+    """Aliases or `provider/model` names that are tried only when the prompt is too long for the targets."""
+    params: dict[str, Any] = Field(default_factory=dict)
+    """Defaults for what a request leaves out, as Chat Completions spells them, such as `temperature`."""
+    guards: Names = Field(default_factory=list)
+    """Guards that apply to every request to this alias."""
     turn: TurnConfig = Field(default_factory=TurnConfig)
     """Limits that replace the top-level ones."""
     stream_arguments: bool | None = None
@@ -229,50 +178,6 @@ class AliasConfig(Section):
         for rank, group in enumerate(self.targets):
             found |= {name: (rank, weight) for name, weight in group.items() if name not in found}
         return found
-
-
-# The docstrings of these fields are also the help of `turngate keys create`.
-class Grants(Section, use_attribute_docstrings=True):
-    models: Names | None = None
-    """The model names that it may ask for; `*` is a wildcard. An omitted list allows all."""
-    tools: Names | None = None
-    """The tool servers that it may use. An omitted list allows all."""
-    stored_ids: Names = Field(default_factory=list)
-    """The files, vector stores, prompts and bucket URLs at a provider that it may name; `*` is a wildcard."""
-    user_header: str | None = None
-    """The request header that names the end user."""
-    single_user: bool = False
-    """All its requests are one person's, so recall needs no end user."""
-    admin: bool = False
-    """It opens the console, which shows every key's turns."""
-    requests_per_minute: Count | None = None
-    """Turns, embeddings and token counts."""
-    tokens_per_minute: Count | None = None
-    """Input and output. A turn's tokens count when it ends."""
-    concurrent_turns: Count | None = None
-    """Turns in flight at once."""
-    daily_budget: Dollars | None = None
-    """US dollars in a UTC day. It is also checked between steps."""
-    monthly_budget: Dollars | None = None
-    """US dollars in a UTC month."""
-
-
-class KeyConfig(Grants):
-    secret: Secret | None = None
-    """The bearer token."""
-    secret_hash: Annotated[str, Field(pattern="^sha256:[0-9a-f]{64}$")] | None = None
-    """In place of `secret`: `sha256:` and the token's hash in hex."""
-
-    @model_validator(mode="after")
-    def _one_secret(self) -> Self:
-        if (self.secret is None) == (self.secret_hash is None):
-            raise ValueError("expected exactly one of secret and secret_hash")
-        return self
-
-    @property
-    def digest(self) -> str:
-        secret = self.secret.get_secret_value() if self.secret else ""
-        return self.secret_hash or hash_secret(secret.encode())
 
 
 class TokenPrices(Section):
@@ -358,8 +263,12 @@ class Config(Section):
     """Hosts that serve models, by name. Known ones also switch on from their usual environment variables."""
     models: dict[str, AliasConfig] = Field(default_factory=dict)
     """Aliases. `provider/model` and a vendor's own model name need none."""
+    aliases_only: bool = False
+    """Refuse every model name that is not an alias."""
     tools: dict[str, ToolConfig] = Field(default_factory=dict)
     """Tool servers, by label."""
+    guards: dict[str, GuardConfig] = Field(default_factory=dict)
+    """Checks on the text that goes in and out, by name. An alias, a team or a key attaches them."""
     turn: TurnConfig = Field(default_factory=TurnConfig)
     """Limits on a turn. Times are in seconds, and `null` is no limit."""
     retry: RetryConfig = Field(default_factory=RetryConfig)
@@ -368,17 +277,19 @@ class Config(Section):
     """When an alias's target is taken to be unhealthy."""
     keys: dict[str, KeyConfig] = Field(default_factory=dict)
     """Callers, by name. With none, the gateway is open and listens only on loopback."""
+    teams: dict[str, TeamGrants] = Field(default_factory=dict)
+    """Teams, by name. Their keys share these limits and budgets."""
     store: SecretStr = SecretStr("sqlite:///turngate.db")
     """`sqlite:///PATH` or `postgresql://...`."""
     redis: SecretStr | None = None
-    """`redis://...`, through which workers and replicas share rate limits."""
+    """`redis://...`, through which workers and replicas share rate limits and reservations of budget."""
     prices: dict[str, PriceConfig] = Field(default_factory=dict)
     """Prices that replace or add to the bundled ones, by a glob on `model` or `provider/model`."""
     retention: RetentionConfig = Field(default_factory=RetentionConfig)
     """Days for which things are kept. `null` is until they are deleted."""
     recall: bool = True
     """Remember the tool rounds and reasoning that clients drop, and put them back."""
-    seal_keys: Annotated[list[Annotated[SecretStr, Field(min_length=16)]], BeforeValidator(_as_list)] = Field(
+    seal_keys: Annotated[list[Annotated[SecretStr, Field(min_length=16)]], BeforeValidator(as_list)] = Field(
         default_factory=list
     )
     """Secrets for `encrypted_content`: the first seals and all open. With none, one is made and stored."""

@@ -10,7 +10,17 @@ from importlib import import_module
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-__all__ = ["background", "cleanup", "conversations", "engine", "keys", "ledger", "recall", "responses"]
+__all__ = [
+    "background",
+    "cleanup",
+    "conversations",
+    "engine",
+    "keys",
+    "ledger",
+    "recall",
+    "reports",
+    "responses",
+]
 _loading = threading.RLock()  # Two threads can deadlock in SQLAlchemy's circular imports.
 
 
@@ -28,6 +38,16 @@ def preload() -> None:
 
 
 if TYPE_CHECKING:
-    from gateway.store import background, cleanup, conversations, engine, keys, ledger, recall, responses
+    from gateway.store import (
+        background,
+        cleanup,
+        conversations,
+        engine,
+        keys,
+        ledger,
+        recall,
+        reports,
+        responses,
+    )
 else:
     __getattr__ = _load

@@ -12,7 +12,7 @@ from sqlalchemy.exc import ArgumentError, SQLAlchemyError
 
 from gateway.store.tables import metadata, version
 
-REVISION = "0001"
+REVISION = "0002"
 _BUSY_SECONDS = 5
 _MIGRATION_LOCK = 0x7475726E
 _ALEMBIC = threading.Lock()  # Alembic's context is a global.

@@ -1,16 +1,15 @@
 """The usage ledger, summed by key, hour, end user and model, and the record of each turn."""
 
 import time
-from collections.abc import Sequence
 
-from sqlalchemy import ColumnElement, Connection, delete, func, or_, select
+from sqlalchemy import ColumnElement, Connection, delete, func, select
 
-from gateway.store.sql import AnyRow, insert_many, live, upsert
+from gateway.store.sql import insert_many, upsert
 from gateway.store.tables import COUNTS, settings, turns, usage
 from translators.items import Json
 
 SUMS = (*COUNTS, "cost")
-GROUP = ("owner", "hour", "end_user", "model")
+GROUP = ("owner", "hour", "end_user", "model", "target", "team", "tags")
 _WRITER = "ledger_writer:"
 
 
@@ -58,20 +57,6 @@ def spent(connection: Connection, key: str, since: int) -> float:
     return float(connection.scalar(total) or 0)
 
 
-def report(
-    connection: Connection, since: float, until: float, period: int, key: str | None = None
-) -> list[Json]:
-    """Sums by key, model and `period` seconds."""
-    start = (usage.c.hour - usage.c.hour % period).label("start")
-    groups, sums = ("start", "key", "model"), (func.sum(usage.c[name]).label(name) for name in SUMS)
-    rows = select(start, usage.c.owner.label("key"), usage.c.model, *sums)
-    rows = rows.where(usage.c.hour >= since, usage.c.hour < until)
-    if key is not None:
-        rows = rows.where(usage.c.owner == key)
-    found = connection.execute(rows.group_by(*groups).order_by(*groups)).mappings()
-    return [{**row, **{name: int(row[name]) for name in COUNTS}} for row in found]
-
-
 def anonymise(connection: Connection, which: ColumnElement[bool], dry_run: bool) -> int:
     """Remove the end user's name from usage rows, and leave the spending with the key."""
     named = (which, usage.c.end_user != "")
@@ -80,16 +65,3 @@ def anonymise(connection: Connection, which: ColumnElement[bool], dry_run: bool)
     rows = connection.execute(delete(usage).where(*named).returning(usage)).mappings().all()
     add(connection, [{**row, "end_user": ""} for row in rows], [])
     return len(rows)
-
-
-def find_turns(
-    connection: Connection, wanted: dict[str, str], since: float, until: float, limit: int
-) -> Sequence[AnyRow]:
-    """The newest records. `wanted` can hold id, owner, end_user and outcome."""
-    c = turns.c
-    filters = [
-        or_(c.id == value, c.reply_id == value) if name == "id" else c[name] == value
-        for name, value in wanted.items()
-    ]
-    found = select(c.record).where(live(turns), c.created_at >= since, c.created_at < until, *filters)
-    return connection.execute(found.order_by(c.created_at.desc()).limit(limit)).all()

@@ -116,9 +116,25 @@ usage = Table(
     _column("owner", Text, primary_key=True),
     _column("hour", BigInteger, primary_key=True),  # The hour's first second.
     _column("end_user", Text, primary_key=True),
-    _column("model", Text, primary_key=True),
+    _column("model", Text, primary_key=True),  # The name that was asked for.
+    _column("target", Text, primary_key=True),  # The provider/model that did the work.
+    _column("team", Text, primary_key=True),  # The key's team at the time.
+    _column("tags", Text, primary_key=True),  # All the request's tags, sorted and joined by commas.
     *(_column(name, BigInteger) for name in COUNTS),  # `estimated` and `unpriced` count turns.
     _column("cost", Double),  # US dollars, for the turns that have a price.
+)
+
+Index("ix_usage_hour", usage.c.hour)
+
+# What budgets are checked against. A month is at most 31 rows here, however many it has in `usage`.
+spend = Table(
+    "spend",
+    metadata,
+    _column("kind", Text, primary_key=True),  # One of "key" and "team".
+    _column("name", Text, primary_key=True),
+    _column("end_user", Text, primary_key=True),  # This is empty in the row of the whole key or team.
+    _column("day", BigInteger, primary_key=True),  # The UTC day's first second.
+    _column("cost", Double),
 )
 
 keys = Table(
@@ -130,6 +146,25 @@ keys = Table(
     _column("created_at", Double),
     # A revoked key's row stays, so that no new key inherits its name and data.
     _column("revoked_at", Double, True),
+    _column("old_hash", Text, True),  # The secret before the last rotation, which works until `old_until`.
+    _column("old_until", Double, True),
+)
+
+teams = Table(
+    "teams",
+    metadata,
+    _column("name", Text, primary_key=True),
+    _column("grants", LargeBinary),
+    _column("created_at", Double),
+)
+
+# One row for each change that an operator made. It never holds a secret.
+audit = Table(
+    "audit",
+    metadata,
+    _column("id", Text, primary_key=True),
+    _column("created_at", Double, index=True),
+    _column("record", LargeBinary),
 )
 
 settings = Table("settings", metadata, _column("name", Text, primary_key=True), _column("value", Text))

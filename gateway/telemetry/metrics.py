@@ -65,6 +65,8 @@ class Metrics:
         self.cost = counter("cost_usd_total", "US dollars, of what has a price.", "model")
         self.unpriced = counter("unpriced_total", "Requests whose cost is not known.", "model")
         self.refusals = counter("refusals_total", "Requests that were not admitted.", "reason")
+        self.reloads = counter("reloads_total", "Reloads of the config: ok or failed.", "result")
+        self.guards = counter("guard_calls_total", "Texts that guards saw.", "guard", "on", "result")
         self.steps = histogram("turn_steps", "Model calls in a turn.", (1, 2, 3, 5, 10, 20, 50, 200), "model")
         self.overhead = Histogram(
             "overhead_seconds",
