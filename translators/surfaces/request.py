@@ -75,6 +75,7 @@ class ClientRequest:
     other_models: list[str] = field(default_factory=list)  # The provider is to run these too.
     provider_servers: list[RequestedServer] = field(default_factory=list)  # The provider is to call these.
     session: str | None = None  # A coding agent's name for its run.
+    tags: tuple[str, ...] = ()  # These are sorted, and none holds a comma.
     returns_signatures: bool = False  # The client is shown signed reasoning, and sends it back.
     needs_new_ids: bool = False  # The client fails if a call's id ever repeats, even in another history.
     runs_partial_json: bool = (
