@@ -14,7 +14,18 @@ from translators.fit.media import place_media
 from translators.fit.profiles import Target
 from translators.fit.settings import OPERATORS_ONLY_REASON, is_operators_field
 from translators.fit.toolset import Toolset, fit_tools, wire_name
-from translators.items import GATEWAY_SERVER, Call, Item, Json, Media, Message, Reasoning, Request, Result
+from translators.items import (
+    CALL_ID_PREFIX,
+    GATEWAY_SERVER,
+    Call,
+    Item,
+    Json,
+    Media,
+    Message,
+    Reasoning,
+    Request,
+    Result,
+)
 from translators.transcript.rounds import reclaimed
 
 # The gateway reads each of these itself, and holds it to the operator's rules.
@@ -118,5 +129,5 @@ def lost_its_thinking(runs: list[Run]) -> bool:
     if opening is None or isinstance(opening.items[0], Reasoning):
         return False
     source = opening.items[0].source
-    has_our_ids = any(isinstance(item, Call) and item.id.startswith("call_") for item in opening.items)
+    has_our_ids = any(isinstance(item, Call) and item.id.startswith(CALL_ID_PREFIX) for item in opening.items)
     return source is None or source.positions.start > 0 or has_our_ids
