@@ -20,9 +20,9 @@ class Playback:
     ping: bytes = b""
 
 
-def frames(reply: Reply, wire: str, *, model: str = "simulated") -> list[bytes]:
+def frames(reply: Reply, wire: str, *, model: str = "simulated", **request: object) -> list[bytes]:
     """The frames of `reply` as a stream, with every fault that is not a matter of timing."""
-    seen = Seen(wire, model, stream=True, body={"stream_options": {"include_usage": True}})
+    seen = Seen(wire, model, stream=True, body={"stream_options": {"include_usage": True}, **request})
     return prepare(reply, Exchange(seen)).frames
 
 

@@ -1,5 +1,6 @@
 """The Responses API, with its stored responses."""
 
+import json
 from collections.abc import Iterator
 from itertools import count
 from typing import Any
@@ -255,10 +256,17 @@ def _item(block: Block, index: int, x: Exchange) -> Json:
         case Call(name):
             if item := built_in.call_item(block, index, x):
                 return item
-            fields = {"call_id": x.call_id(block, "call_", index), "name": name, "arguments": block.text}
+            fields = {"status": "completed", "call_id": x.call_id(block, "call_", index), "name": name}
             if namespace := _namespaces(x, x.history).get(name):
                 fields["namespace"] = namespace
-            return {"id": x.mint("fc_", index), "type": "function_call", "status": "completed", **fields}
+            if _is_custom(name, x):
+                text = json.loads(block.text)["input"]
+                return {"id": x.mint("ctc_", index), "type": "custom_tool_call", **fields, "input": text}
+            return {"id": x.mint("fc_", index), "type": "function_call", **fields, "arguments": block.text}
+
+
+def _is_custom(name: str, x: Exchange) -> bool:
+    return any(tool["type"] == "custom" and tool["name"] == name for tool in x.seen.body.get("tools") or [])
 
 
 def _usage(usage: Usage) -> Json:
@@ -311,6 +319,11 @@ def _item_events(reply: Reply, item: Json) -> Iterator[tuple[str, Json]]:
         for piece in reply.deltas(item["arguments"]):
             yield "function_call_arguments.delta", at | {"delta": piece}
         yield "function_call_arguments.done", at | {"name": item["name"], "arguments": item["arguments"]}
+    elif item["type"] == "custom_tool_call":
+        yield "output_item.added", {"item": item | {"status": "in_progress", "input": ""}}
+        for piece in reply.deltas(item["input"]):
+            yield "custom_tool_call_input.delta", at | {"delta": piece}
+        yield "custom_tool_call_input.done", at | {"input": item["input"]}
     elif item["type"] in built_in.CALLS:
         yield "output_item.added", {"item": item | {"status": "in_progress"}}
     else:
