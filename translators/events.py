@@ -151,7 +151,7 @@ class NativeBlock:
 class ClientCallStart:
     """The client is to see this call being written. It must not be able to run it before its `ClientCall`.
 
-    If the step fails or is cut off, that never comes. A turn has at most one such call.
+    If the step fails or is cut off, that never comes. Only a reply whose calls have a status gets several.
     """
 
     call: Call
@@ -161,9 +161,10 @@ class ClientCallStart:
 
 @dataclass(slots=True)
 class ClientCallDelta:
-    """More of that call's arguments. The pieces never add up to a whole JSON value."""
+    """More of a custom tool's input, or of a function's arguments, which never add up to whole JSON."""
 
-    arguments: str
+    call_id: str
+    piece: str
 
 
 @dataclass(slots=True)
@@ -172,6 +173,7 @@ class ClientCall:
 
     call: Call
     tool: Tool | None
+    unsent: str | None = None  # This is what its deltas left out, if it had a `ClientCallStart`.
 
 
 @dataclass(slots=True)

@@ -144,6 +144,7 @@ Item = Message | Reasoning | Call | Result | Native | Reclaim | Anchor
 
 
 GATEWAY_SERVER = "turngate"  # This is the label of the gateway's own tool search.
+CALL_ID_PREFIX = "call_"  # Every id that the gateway gives a call begins with this.
 BuiltIn = Literal["shell", "local_shell", "apply_patch", "computer", "computer_use_preview"]
 
 

@@ -3,7 +3,7 @@
 import secrets
 from dataclasses import dataclass, field
 
-from translators.items import Call, Item, Message, Native, Result, Text
+from translators.items import CALL_ID_PREFIX, Call, Item, Message, Native, Result, Text
 from translators.transcript.recall import our_call_id
 from translators.transcript.rounds import apply_reclaims
 
@@ -60,7 +60,7 @@ class Transcript:
             is_plain = len(call.id) <= 40 and bare.isascii() and bare.isalnum()
             if findable or fresh or call.id in taken or not is_plain:
                 call.native_id = call.id
-                call.id = self.new_call_id() if findable else f"call_{secrets.token_hex(12)}"
+                call.id = self.new_call_id() if findable else CALL_ID_PREFIX + secrets.token_hex(12)
             taken.add(call.id)
 
     def take_hidden(self, more_to_come: bool) -> list[Item]:

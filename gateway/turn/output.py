@@ -6,6 +6,7 @@ from gateway.providers.attempt import Attempt
 from gateway.turn.tools.call_stream import CallStream
 from translators import events as ev
 from translators.events import CallDelta, CallEnd, CallStart, Event, NativeEvent
+from translators.items import Call
 from translators.surfaces.reply import Reply
 from translators.wires.step import Step
 
@@ -15,17 +16,15 @@ Flush = Callable[[], Awaitable[None]]
 
 def shown(events: list[Event], step: Step, calls: CallStream | None = None) -> list[Event]:
     """A step's events. Of its calls there is only what `calls` streams, since the loop hands them over."""
-    if calls and any(type(event) in _CALL_EVENTS for event in events):
-        return [
-            each
-            for event in events
-            for each in (
-                calls.read(event, step) if isinstance(event, CallStart | CallDelta) else shown([event], step)
-            )
-        ]
-    if step.prompt.source:
-        return [event for event in events if isinstance(event, NativeEvent)]
-    return [event for event in events if type(event) not in _CALL_EVENTS]
+    kept: list[Event] = []
+    is_native = bool(step.prompt.source)
+    for event in events:
+        if type(event) not in _CALL_EVENTS:
+            if not is_native or isinstance(event, NativeEvent):
+                kept.append(event)
+        elif calls and isinstance(event, CallStart | CallDelta):
+            kept += calls.read(event, step)
+    return kept
 
 
 def is_prose(event: Event) -> bool:
@@ -36,13 +35,18 @@ def is_prose(event: Event) -> bool:
 
 class TurnOutput:
     def __init__(self, reply: Reply, flush: Flush) -> None:
+        self.reply = reply
         self.add = reply.feed
         self.flush = flush
         self.streaming = reply.streaming
         # The client has seen some of this step, which is not in the transcript yet.
         self.partly_shown: Step | None = None
-        self.calls: CallStream | None = None  # This is set while the current step's first call may stream.
+        self.calls: CallStream | None = None  # This is set while the current step's calls may stream.
         self._warnings = reply.request.warnings
+
+    def unsent(self, call: Call) -> str | None:
+        """What the client still lacks of a finished call, if that has been streaming."""
+        return self.calls.unsent(call) if self.calls else None
 
     async def forward(self, attempt: Attempt, step: Step) -> None:
         """Show a running step's new events."""

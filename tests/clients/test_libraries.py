@@ -120,14 +120,18 @@ def test_signed_reasoning_survives_a_clients_tool_call(client, converse, sim, wi
 
 
 @pytest.mark.parametrize("wire", ["anthropic"])
-def test_streamed_arguments_make_the_same_call(converse, sim, wire):
-    # The pause keeps the frames apart, so that the call does not arrive together with its finish signal.
-    sim.script(MODELS[wire], Reply(*CHECK.blocks, stall=0.1, stall_after="ending"), ANSWER, FOLLOW_UP)
+def test_streamed_arguments_make_the_same_calls(client, converse, sim, wire):
+    # The curl recipes answer only one call.
+    cities = ["Paris"] if client.script.endswith(".sh") else ["Paris", "Rome"]
+    calls = [Call("get_weather", {"city": city}) for city in cities]
+    # The pause keeps the frames apart, so that the calls do not arrive together with their finish signal.
+    check = Reply(*CHECK.blocks[:-1], *calls, stall=0.1, stall_after="ending")
+    sim.script(MODELS[wire], check, ANSWER, FOLLOW_UP)
 
     assert converse("streaming")[0] == "Let me check. It is sunny, 21 °C.No coat."
 
     _, second, _ = sim.seen()
-    assert (second.calls, second.results) == ([WEATHER], ["Sunny in Paris"])
+    assert (second.calls, second.results) == (calls, [f"Sunny in {city}" for city in cities])
     assert len(second.signatures) == real_signatures(second) == 1
 
 

@@ -6,7 +6,7 @@ import httpx
 import pytest
 
 from gateway.simulator import Call, Reply, Text, Thinking, frames
-from tests.harness import MODELS, SURFACES, WIRES, in_thread, providers, sse, target
+from tests.harness import MODELS, ROOT, SURFACES, WIRES, in_thread, providers, sse, target
 
 ARGUMENTS = {"path": "a.txt", "lines": [{"text": "caf\u00e9 }"}, {"text": "{}"}], "mode": {"append": True}}
 SCHEMA = {"type": "object", "properties": {"path": {"type": "string"}}}
@@ -15,6 +15,8 @@ TOOLS = {
     "responses": [{"type": "function", "name": "write", "parameters": SCHEMA}],
     "messages": [{"name": "write", "input_schema": SCHEMA}],
 }
+CUSTOM = {"type": "custom", "name": "patch"}
+PATCH = '*** Add File: "caf\u00e9 \U0001f600"\n+{\\n}\t\n'
 PIECEWISE = [wire for wire in WIRES if wire != "gemini"]  # Gemini sends a call in one frame.
 every_surface = pytest.mark.parametrize("surface", SURFACES)
 
@@ -47,7 +49,7 @@ def play(tmp_path_factory):
 
         def play(surface, model, chunks, **fields):
             playing[:] = chunks
-            return sse(gateway.ask(surface, model, tools=TOOLS[surface], stream=True, **fields).text)
+            return sse(gateway.ask(surface, model, stream=True, **{"tools": TOOLS[surface], **fields}).text)
 
         yield play
 
@@ -61,13 +63,13 @@ def calls_in(events):
             finished |= choice["finish_reason"] == "tool_calls"
             for call in choice["delta"].get("tool_calls") or ():
                 pieces.setdefault(call["index"], []).append(call["function"]["arguments"])
-        if kind == "response.function_call_arguments.delta":
+        if kind in ("response.function_call_arguments.delta", "response.custom_tool_call_input.delta"):
             pieces.setdefault(event["output_index"], []).append(event["delta"])
         elif kind == "content_block_delta" and "partial_json" in event["delta"]:
             blocks.add(event["index"])
             pieces.setdefault(event["index"], []).append(event["delta"]["partial_json"])
-        finished |= kind == "response.function_call_arguments.done"
-        finished |= kind == "response.output_item.done" and event["item"]["type"] == "function_call"
+        finished |= kind in ("response.function_call_arguments.done", "response.custom_tool_call_input.done")
+        finished |= kind == "response.output_item.done" and "call_id" in event["item"]
         finished |= kind == "content_block_stop" and event["index"] in blocks
     return [[piece for piece in call if piece] for call in pieces.values()], finished
 
@@ -80,8 +82,8 @@ def parses(text):
     return True
 
 
-def chat_frames(*pieces, finish="tool_calls"):
-    first = {"index": 0, "id": "c1", "function": {"name": "write", "arguments": ""}}
+def chat_frames(*pieces, finish="tool_calls", name="write"):
+    first = {"index": 0, "id": "c1", "function": {"name": name, "arguments": ""}}
     calls = [first, *({"index": 0, "function": {"arguments": piece}} for piece in pieces)]
     choices = [*({"delta": {"tool_calls": [call]}} for call in calls), {"delta": {}, "finish_reason": finish}]
     return [
@@ -92,13 +94,13 @@ def chat_frames(*pieces, finish="tool_calls"):
 
 @every_surface
 @pytest.mark.parametrize("wire", PIECEWISE)
-def test_the_first_call_arrives_in_pieces_and_the_rest_whole(play, surface, wire):
+def test_the_first_call_arrives_in_pieces_and_on_responses_so_do_the_rest(play, surface, wire):
     reply = Reply(Thinking("Hm."), Text("Writing."), Call("write", ARGUMENTS), Call("write", {"path": "b"}))
     events = play(surface, target(wire), frames(reply, wire, model=MODELS[wire]), stream_arguments=True)
     (first, second), finished = calls_in(events)
-    assert (json.loads("".join(first)), json.loads(*second), finished) == (ARGUMENTS, {"path": "b"}, True)
-    assert len(first) > 1
-    assert not any(parses("".join(first[:count])) for count in range(1, len(first)))
+    assert [json.loads("".join(call)) for call in (first, second)] == [ARGUMENTS, {"path": "b"}]
+    assert (len(first) > 1, len(second) > 1, finished) == (True, surface == "responses", True)
+    assert not any(parses("".join(call[:count])) for call in (first, second) for count in range(len(call)))
 
 
 @pytest.mark.parametrize(
@@ -153,26 +155,51 @@ def test_a_call_that_the_provider_then_changes_fails_the_turn(play, surface):
     assert calls_in(events)[1] is False
 
 
+def cut_at_every_byte(whole, start):
+    """Each way to cut a stream, from the first frame that holds `start`."""
+    first = next(index for index, frame in enumerate(whole) if start in frame and b'"tools"' not in frame)
+    for index, frame in list(enumerate(whole))[first:]:
+        # This frame repeats the whole response, and is long.
+        for cut in range(0, len(frame), 50 if b"response.completed" in frame else 1):
+            yield [*whole[:index], frame[:cut]]
+
+
+def failed(events):
+    return not events or any(type(event) is dict and event.get("error") for event in events)
+
+
 @pytest.mark.system
 @every_surface
 @pytest.mark.parametrize("wire", WIRES)
 def test_a_stream_cut_at_any_byte_leaves_no_runnable_call(play, surface, wire):
-    whole = frames(Reply(Call("write", {"path": {"to": "a"}})), wire, model=MODELS[wire])
-    first = next(index for index, frame in enumerate(whole) if b"write" in frame)
+    written = [{"p": {"to": 1}}, {"p": 2}]
+    whole = frames(Reply(*(Call("write", each) for each in written)), wire, model=MODELS[wire])
     failures = 0
-    for index in range(first, len(whole)):
-        if b"response.completed" in whole[index]:  # It repeats the whole response, and is long.
-            cuts = range(0, len(whole[index]), 50)
+    for chunks in cut_at_every_byte(whole, b"write"):
+        events = play(surface, target(wire), chunks, stream_arguments=True)
+        calls, finished = calls_in(events)
+        if failed(events):
+            failures += 1
+            assert not finished and not any(parses("".join(call)) for call in calls), chunks
         else:
-            cuts = range(len(whole[index]))
-        for cut in cuts:
-            events = play(surface, target(wire), [*whole[:index], whole[index][:cut]], stream_arguments=True)
-            calls, finished = calls_in(events)
-            if not events or any(type(event) is dict and event.get("error") for event in events):
-                failures += 1
-                assert not finished and not any(parses("".join(call)) for call in calls), (index, cut)
-            else:
-                assert finished and json.loads("".join(*calls)) == {"path": {"to": "a"}}, (index, cut)
+            assert finished and [json.loads("".join(call)) for call in calls] == written, chunks
+    assert failures > 50
+
+
+@pytest.mark.system
+@pytest.mark.parametrize("wire", ["openai-responses", "anthropic", "gemini"])  # Native, in pieces and whole.
+def test_a_stream_cut_at_any_byte_leaves_no_custom_call(play, wire):
+    reply = Reply(Call("patch", {"input": "a\n\u00e9"}), Call("patch", {"input": "b"}))
+    whole = frames(reply, wire, model=MODELS[wire], tools=[CUSTOM])
+    failures = 0
+    for chunks in cut_at_every_byte(whole, b"patch"):
+        events = play("responses", target(wire), chunks, tools=[CUSTOM], stream_arguments=True)
+        calls, finished = calls_in(events)
+        if failed(events):
+            failures += 1
+            assert not finished and "custom_tool_call" not in str(events[-1:]), chunks
+        else:
+            assert finished and ["".join(call) for call in calls] == ["a\n\u00e9", "b"], chunks
     assert failures > 50
 
 
@@ -196,3 +223,108 @@ def test_a_call_that_the_provider_sends_whole_waits_for_the_end_of_its_step(play
     whole = chat_frames('{"path":"a"}')
     assert calls_in(play(surface, "agent", whole)) == ([['{"path":"a"}']], True)
     assert play(surface, "agent", whole[:-2]) == []  # No stream began, so the step could be retried.
+
+
+def items_in(events, stage):
+    return [event["item"] for event in events if event["type"] == f"response.output_item.{stage}"]
+
+
+def test_calls_keep_their_order_when_an_earlier_one_had_nothing_to_stream(play):
+    reply = Reply(Call("list", {}), Call("write", ARGUMENTS))
+    tools = [*TOOLS["responses"], {"type": "function", "name": "list"}]
+    events = play("responses", "agent", frames(reply, "openai-chat"), tools=tools)
+    for items in (items_in(events, "added"), items_in(events, "done"), events[-1]["response"]["output"]):
+        assert [item["name"] for item in items] == ["list", "write"]
+    assert [json.loads(item["arguments"]) for item in items] == [{}, ARGUMENTS]
+    assert len(calls_in(events)[0][0]) > 2
+
+
+def test_a_call_that_cannot_stream_holds_back_those_after_it(play):
+    reply = Reply(Call("write", ARGUMENTS), Call("undeclared", ARGUMENTS), Call("write", ARGUMENTS))
+    events = play("responses", "agent", frames(reply, "openai-chat"))
+    assert [item["name"] for item in items_in(events, "done")] == ["write", "undeclared", "write"]
+    assert [len(call) > 1 for call in calls_in(events)[0]] == [True, False, False]
+
+
+def test_the_pieces_of_two_calls_can_interleave(play):
+    one, two = chat_frames('{"path"', ': "a"', "}"), chat_frames('{"path"', ': "b"', "}")
+    two = [frame.replace(b'"index": 0', b'"index": 1').replace(b"c1", b"c2") for frame in two]
+    mixed = [frame for pair in zip(one[:4], two, strict=False) for frame in pair]
+    events = play("responses", "agent", mixed + one[4:])
+    assert calls_in(events) == ([['{"path"', ': "a"', "}"], ['{"path"', ': "b"', "}"]], True)
+
+
+def test_an_empty_call_that_may_be_withdrawn_is_not_started(play):
+    empty, *_ = chat_frames()
+    real = [frame.replace(b'"index": 0', b'"index": 1') for frame in chat_frames('{"path"', ': "a"}')]
+    events = play("responses", "agent", [empty, *real])
+    assert calls_in(events) == ([["{}"], ['{"path": "a"}']], True)
+
+
+@pytest.mark.parametrize("wire", PIECEWISE)
+def test_a_custom_tools_input_arrives_in_pieces(play, wire):
+    reply = Reply(Call("write", ARGUMENTS), Call("patch", {"input": PATCH}))
+    tools = [*TOOLS["responses"], CUSTOM]
+    chunks = frames(reply, wire, model=MODELS[wire], tools=tools)
+    assert (b"custom_tool_call_input.delta" in b"".join(chunks)) == (wire == "openai-responses")
+    events = play("responses", target(wire), chunks, tools=tools, stream_arguments=True)
+    (_, pieces), finished = calls_in(events)
+    assert ("".join(pieces), len(pieces) > 2, finished) == (PATCH, True, True)
+    assert [items_in(events, stage)[1]["input"] for stage in ("added", "done")] == ["", PATCH]
+
+
+@pytest.mark.parametrize(
+    ("pieces", "shown"),
+    [
+        (json.dumps({"input": PATCH}, indent=1), list(PATCH)),
+        (['{"input": "a', "\nb", '"}'], ["a", "\nb"]),
+        (['{"input": "a', "\\ud83d b", '"}'], ["a", "\ufffd b"]),
+        (['{"input": "a', '{"input": "ab', '{"input": "abc"}'], ["a", "bc"]),
+        (['{"why": "x", ', '"input": "a', 'b"}'], ["ab"]),
+        (['{"input": "a', '", "why": "x', '"}'], ["a"]),
+        (["*** Begin", " Patch"], ["*** Begin Patch"]),
+    ],
+    ids=["split escapes", "raw line break", "half a pair", "cumulative", "late", "early", "not JSON"],
+)
+def test_a_custom_tools_input_is_read_out_of_a_functions_arguments(play, pieces, shown):
+    events = play("responses", "agent", chat_frames(*pieces, name="patch"), tools=[CUSTOM])
+    assert calls_in(events) == ([shown], True)
+
+
+@pytest.mark.parametrize(("finish", "status"), [("length", "incomplete"), ("tool_calls", "failed")])
+def test_half_of_a_custom_tools_input_is_left_out_of_the_response(play, finish, status):
+    chunks = chat_frames('{"input": "rm', " -r ", finish=finish, name="patch")
+    events = play("responses", "agent", chunks, tools=[CUSTOM])
+    assert calls_in(events) == ([["rm", " -r "]], False)
+    assert (events[-1]["response"]["status"], events[-1]["response"]["output"]) == (status, [])
+
+
+def test_a_custom_tools_input_arrives_whole_on_chat(play):
+    events = play("chat", "agent", chat_frames('{"input": "a', 'b"}', name="patch"), tools=[CUSTOM])
+    deltas = [choice["delta"] for event in events[:-1] for choice in event["choices"]]
+    assert [call["custom"]["input"] for delta in deltas for call in delta.get("tool_calls", ())] == ["ab"]
+
+
+@pytest.mark.parametrize("store", [True, False])
+def test_a_server_call_after_two_streamed_calls_is_still_in_the_next_turns_history(serve, sim, store):
+    almanac = {"python": str(ROOT / "tests" / "clients" / "server_tools.py")}
+    agent = {"targets": [target("anthropic")], "tools": ["almanac"], "stream_arguments": True}
+    gateway = serve(models={"agent": agent}, tools={"almanac": almanac})
+    fields = {"model": "agent", "tools": TOOLS["responses"], "store": store}
+
+    def write_and_look_up(seen):
+        (name,) = [name for name in seen.tools if name.endswith("look_up")]
+        calls = Call("write", {"path": "a"}), Call("write", {"path": "b"}), Call(name, {"topic": "sun"})
+        return Reply(Thinking("Hm."), *calls, stall=0.05, stall_after="ending")
+
+    sim.script(MODELS["anthropic"], write_and_look_up, Reply("Done."))
+    history = [{"role": "user", "content": "Go"}]
+    events = sse(gateway.post("/v1/responses", {**fields, "input": history, "stream": True}).text)
+    output = events[-1]["response"]["output"]
+    ids = [item["call_id"] for item in output if item["type"] == "function_call"]
+    results = [{"type": "function_call_output", "call_id": each, "output": "Written"} for each in ids]
+    gateway.post("/v1/responses", {**fields, "input": history + output + results})
+
+    last = sim.seen()[1]
+    assert (last.refusal, len(last.calls), len(last.signatures)) == (None, 3, 1)
+    assert sorted(last.results) == ["The almanac on sun", "Written", "Written"]

@@ -15,6 +15,9 @@ _ERROR_TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate
 class Reply(ABC):
     """Folds a turn's events into one reply. If it streams, it also yields the surface's own events."""
 
+    # Clients tell an unfinished call by its own status, so several can be open, and free text can stream.
+    calls_have_status = False
+
     def __init__(self, request: ClientRequest, reply_id: str, created: int) -> None:
         self.request = request
         self.id = reply_id

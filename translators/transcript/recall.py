@@ -12,6 +12,7 @@ from itertools import accumulate
 import orjson
 
 from translators.items import (
+    CALL_ID_PREFIX,
     Anchor,
     Call,
     Item,
@@ -26,7 +27,7 @@ from translators.items import (
 
 # pydantic-ai sends reasoning back inside the text.
 _THOUGHT = re.compile(r"<think>\n.*?(?:\n</think>|\Z)", re.DOTALL)
-_OUR_CALL = re.compile(r"call_([0-9a-f]{24})_\d+").fullmatch
+_OUR_CALL = re.compile(CALL_ID_PREFIX + r"([0-9a-f]{24})_\d+").fullmatch
 
 
 def denial(call_id: str, reason: str) -> Result:
@@ -35,7 +36,7 @@ def denial(call_id: str, reason: str) -> Result:
 
 
 def our_call_id(token: str, number: int) -> str:
-    return f"call_{token}_{number}"
+    return f"{CALL_ID_PREFIX}{token}_{number}"
 
 
 @dataclass(slots=True)

@@ -41,6 +41,7 @@ class OpenCall:
         self.pieces: list[str] = []
         self.withdrawn = False
         self._events = events
+        self._in_input = False  # The pieces end inside the string that holds a custom tool's input.
         self._restart = 0  # This is the index of the last piece that repeated all that came before it.
 
     @property
@@ -55,14 +56,20 @@ class OpenCall:
             self.pieces.append(piece)
             self._events.append(ev.CallDelta(self.index, piece))
 
+    def add_input(self, text: Any) -> None:
+        """Add to a custom tool's free text, which a transcript holds as the one argument of a function."""
+        opening, self._in_input = "" if self.pieces else '{"input":"', True
+        self.add(opening + to_json(_string(text))[1:-1])
+
     def whole(self) -> str:
         """Some servers send the arguments so far in each piece. That shows when the pieces don't join."""
-        joined = "".join(self.pieces)
+        joined = "".join(self.pieces) + ('"}' if self._in_input else "")
         return self.latest if self._restart and parse_arguments(joined) is None else joined
 
     def set(self, arguments: Any) -> None:
         """Replace the arguments so far. If the new ones only extend them, the rest is a delta."""
         text, so_far = as_text(arguments), "".join(self.pieces)
+        self._in_input = False
         if text.startswith(so_far):
             self.add(text[len(so_far) :])
         else:

@@ -1,109 +1,109 @@
-"""Show a client one of its calls while the model writes it, without ever making it runnable."""
+"""Show a client its calls while the model writes them, without ever making them runnable."""
 
-import re
 from collections.abc import Callable
+from dataclasses import dataclass
+from math import inf
 
+from gateway.turn.tools.partial_arguments import PartialArguments, PartialInput
 from translators.errors import ProviderFailure
 from translators.events import CallDelta, CallStart, ClientCallDelta, ClientCallStart, Event
 from translators.fit.toolset import wire_name
 from translators.items import Call, Tool, parse_arguments
+from translators.surfaces.reply import Reply
 from translators.wires.step import OpenCall, Step
 
-# This is an escape, half of one, a quote or a control character.
-_MARK = re.compile(r'\\.|\\\Z|["\x00-\x1f]')
-_CLOSING = "} \t\r\n"
+
+@dataclass(slots=True)
+class _Draft:
+    """A call that the model has begun."""
+
+    start: CallStart
+    call: OpenCall
+    arguments: PartialArguments
+    tool: Tool | None = None  # This is set once the client has been shown the call's start.
 
 
 class CallStream:
-    """Only a step's first call streams. Clients take the start of a second call for the end of the first."""
+    """Calls start in the model's order, so one that can't stream holds back those after it."""
 
-    def __init__(
-        self, tools: dict[str, Tool], give_id: Callable[[Call, Step], None], needs_object: bool
-    ) -> None:
-        self._needs_object = needs_object
+    def __init__(self, tools: dict[str, Tool], give_id: Callable[[Call, Step], None], reply: Reply) -> None:
         self._tools = tools
         self._give_id = give_id
-        self._start: CallStart | None = None
-        self._sent: list[str] = []
-        self._held = ""  # These are the arguments since the last piece that was sent.
-        self._in_string = False
-        self._half_escape = ""
-        self._stopped = False
-        self._name = ""
-        self.open: OpenCall | None = None  # The client has been shown the start of this call.
+        self._needs_object = reply.request.runs_partial_json
+        self._have_status = reply.calls_have_status
+        self._drafts: list[_Draft] = []
+        self._limit: float = 0  # The calls from this index on arrive whole.
+
+    @property
+    def open(self) -> bool:
+        """Whether the client has been shown the start of a call."""
+        return any(draft.tool for draft in self._drafts)
 
     def read(self, event: CallStart | CallDelta, step: Step) -> list[Event]:
         """What the client is to see of this event."""
-        if event.index:
+        if isinstance(event, CallStart) and not event.index:  # A step that is retried begins here again.
+            self._drafts, self._limit = [], inf if self._have_status else 1
+        if event.index >= self._limit:
             return []
-        if isinstance(event, CallStart):  # A step that is retried begins here again.
-            self._start, self._held, self._half_escape = event, "", ""
-            self._stopped = self._in_string = False
+        if isinstance(event, CallStart):
+            self._drafts.append(self._draft(event, step))
             return []
-        piece = event.arguments
-        if not (self._sent or self._held):
-            piece = piece.lstrip()
-            # A call that comes whole has nothing to show early, and holding it leaves its step retryable.
-            self._stopped = self._stopped or parse_arguments(piece or "{") is not None
-        self._stopped = self._stopped or self._may_be_revised(piece)
-        self._held += piece
-        if self._stopped:
+        draft = self._drafts[event.index]
+        if not (piece := draft.arguments.add(event.arguments)):
             return []
-        # What does not end with a brace is not a whole object, so no client can run it.
-        shown = self._held.rstrip(_CLOSING)
-        if not shown or (not self._sent and shown == "{"):
+        starts = [] if draft.tool else self._begin(self._drafts[: event.index + 1], step)
+        if not draft.tool:
+            self._limit = event.index
             return []
-        events = [] if self.open else self._begin(step)
-        if not self.open:
-            self._stopped = True
-            return []
-        self._sent.append(shown)
-        self._held = self._held[len(shown) :]
-        return [*events, ClientCallDelta(shown)]
+        return [*starts, ClientCallDelta(draft.call.item.id, piece)]
 
-    def _may_be_revised(self, piece: str) -> bool:
-        """Whether the decoder may mend these arguments, which it can't do to a piece that has left."""
-        if not (self._sent or self._held):
-            return (bool(piece) and piece[0] != "{") or self._breaks_a_string(piece)
-        repeats = piece.startswith("{") and (
-            (piece.startswith(self._sent[0]) and piece.startswith("".join(self._sent) + self._held))
-            if self._sent
-            else (piece.startswith(self._held) or self._held.rstrip() == "{}")
-        )
-        return repeats or self._breaks_a_string(piece)
-
-    def _breaks_a_string(self, piece: str) -> bool:
-        """Each piece is read only once, since a long call has tens of thousands."""
-        text, self._half_escape = self._half_escape + piece, ""
-        for mark in _MARK.findall(text):
-            if mark == '"':
-                self._in_string = not self._in_string
-            elif mark == "\\":
-                self._half_escape = mark
-            elif len(mark) == 1 and self._in_string:
-                return True
-        return False
-
-    def _begin(self, step: Step) -> list[Event]:
-        call = step.call_at(0)
+    def _draft(self, start: CallStart, step: Step) -> _Draft:
+        call = step.call_at(start.index)
         tool = self._tools.get(call.item.name)
-        # Other kinds of call, and arguments with aliases, are rewritten once they are whole.
-        if not (tool and tool.kind == "function") or wire_name(tool.name) in step.prompt.toolset.aliases:
+        return _Draft(start, call, PartialInput() if tool and tool.kind == "custom" else PartialArguments())
+
+    def _begin(self, drafts: list[_Draft], step: Step) -> list[Event]:
+        """Start each of these calls that has not started, or none if any of them can't."""
+        waiting = [draft for draft in drafts if not draft.tool]
+        if not all(self._can_begin(draft, step) for draft in waiting):
             return []
-        self._give_id(call.item, step)
-        self.open, self._name = call, tool.name
-        return [ClientCallStart(call.item, tool, self._start.block if self._start else None)]
+        starts: list[Event] = []
+        for draft in waiting:
+            call = draft.call.item
+            self._give_id(call, step)
+            draft.tool = self._tools[call.name]
+            starts.append(ClientCallStart(call, draft.tool, draft.start.block))
+        return starts
+
+    def _can_begin(self, draft: _Draft, step: Step) -> bool:
+        name, is_text = draft.call.item.name, isinstance(draft.arguments, PartialInput)
+        # An empty call beside another of its name may be a stray piece of that one, and then is withdrawn.
+        if not draft.call.pieces and sum(call.name == name for call in step.calls) > 1:
+            return False
+        # Other kinds of call, and arguments with aliases, are rewritten once they are whole.
+        if name not in self._tools or wire_name(name) in step.prompt.toolset.aliases:
+            return False
+        kind = self._tools[name].kind
+        return (kind == "custom" and self._have_status) if is_text else kind == "function"
 
     def check(self) -> None:
-        """Raise if the finished call is not the one that the client saw begin, or would be misread."""
-        if (call := self.open) is None:
-            return
-        item, sent = call.item, "".join(self._sent)
-        if not item.arguments.startswith(sent):  # Some servers space the arguments anew at the end.
-            parsed = parse_arguments(sent + self._held)
-            if parsed is not None and parsed == parse_arguments(item.arguments):
-                item.arguments = (sent + self._held).rstrip()
-        if call.withdrawn or item.name != self._name or not item.arguments.startswith(sent):
+        """Raise if a finished call is not the one that the client saw begin, or would be misread."""
+        for draft in self._drafts:
+            if draft.tool:
+                self._check(draft, draft.tool)
+
+    def _check(self, draft: _Draft, tool: Tool) -> None:
+        call = draft.call.item
+        draft.arguments.keep_spacing(call)
+        differs = draft.arguments.unsent(call) is None
+        if (self._needs_object or differs) and parse_arguments(call.arguments) is None:
+            raise ProviderFailure("malformed_call", f"The model's call of '{call.name}' is not valid JSON.")
+        if differs or draft.call.withdrawn or call.name != tool.name:
             raise ProviderFailure("damaged", "The provider changed a call after its start had been streamed.")
-        if self._needs_object and parse_arguments(item.arguments) is None:
-            raise ProviderFailure("malformed_call", f"The model's call of '{item.name}' is not valid JSON.")
+
+    def unsent(self, call: Call) -> str | None:
+        """What the client still lacks of a finished call, if it has been shown that call's start."""
+        for draft in self._drafts:
+            if draft.tool and draft.call.item is call:
+                return draft.arguments.unsent(call)
+        return None

@@ -35,7 +35,6 @@ class CallRouter:
         self._transcript = transcript
         self._output = output
         self._ran = 0
-        self._streamed: Call | None = None
 
     @cached_property
     def _dispatcher(self) -> Dispatcher:
@@ -48,17 +47,17 @@ class CallRouter:
                 runnable = self._toolbox.runnable.get(call.name)
                 call.server = runnable.tool.server if runnable else GATEWAY_SERVER
         self._transcript.assign_ids([call for call in calls if call.server], findable=True)
-        if client_calls := [call for call in calls if not call.server and call is not self._streamed]:
+        # A call that has been streaming got its id when it started.
+        if client_calls := [call for call in calls if not call.server and self._output.unsent(call) is None]:
             self._assign_client_ids(client_calls, step)
 
     def call_stream(self) -> CallStream | None:
         """There is none if a call could be declined after the client had seen its start."""
         if self._rounds is Rounds.LOST and self._toolbox.runs_tools:
             return None
-        return CallStream(self._toolbox.client, self._assign_early, self._plan.request.runs_partial_json)
+        return CallStream(self._toolbox.client, self._assign_early, self._output.reply)
 
     def _assign_early(self, call: Call, step: Step) -> None:
-        self._streamed = call
         self._assign_client_ids([call], step, early=True)
 
     def _assign_client_ids(self, calls: list[Call], step: Step, early: bool = False) -> None:
@@ -88,7 +87,8 @@ class CallRouter:
         await self._run([ToolCall(call, self._name(call), step) for call in allowed if call not in proposed])
         self._transcript.proposals += proposed
         self._output.add([ApprovalRequest(call, self._name(call)) for call in proposed])
-        self._output.add([ClientCall(call, self._toolbox.client.get(call.name)) for call in client_calls])
+        tools, unsent = self._toolbox.client, self._output.unsent
+        self._output.add([ClientCall(call, tools.get(call.name), unsent(call)) for call in client_calls])
         return bool(proposed or client_calls)
 
     async def resume(self) -> bool:

@@ -24,7 +24,6 @@ class ChatReply(Reply):
         self._lists: dict[str, list[Json]] = {}
         self._logprobs: list[Json] = []
         self._text_reported = 0  # This many characters of the text are in `tool_events`.
-        self._call_shown: int | None = None  # This many characters of the open call's arguments were sent.
         if self.streaming:
             self._head = dumps(self._envelope("chat.completion.chunk"))[:-1] + b","
             self._delta_head = self._head + b'"choices":[{"index":0,"delta":'
@@ -52,15 +51,14 @@ class ChatReply(Reply):
             case ev.ReasoningDone(item) if item.signature:
                 self._add("reasoning_details", write_detail(item, self._count("reasoning_details")))
             case ev.ClientCallStart(call, tool):
-                self._call_shown = 0
                 self._delta(
                     {"tool_calls": [{"index": 0, **write_call(replace(call, arguments=""), tool, {})}]}
                 )
-            case ev.ClientCallDelta(arguments):
-                self._extend_call(arguments)
-            case ev.ClientCall(call, tool) if self._call_shown is not None:
-                self._extend_call(call.arguments[self._call_shown :])
-                self._lists["tool_calls"], self._call_shown = [write_call(call, tool, {})], None
+            case ev.ClientCallDelta(_, piece):
+                self._extend_call(piece)
+            case ev.ClientCall(call, tool, str(unsent)):
+                self._extend_call(unsent)
+                self._lists["tool_calls"] = [write_call(call, tool, {})]
             case ev.ClientCall(call, tool):
                 self._add("tool_calls", write_call(call, tool, self.request.body))
             case ev.Citation():
@@ -96,7 +94,6 @@ class ChatReply(Reply):
         self._delta({field: text})
 
     def _extend_call(self, arguments: str) -> None:
-        self._call_shown = (self._call_shown or 0) + len(arguments)
         self._delta({"tool_calls": [{"index": 0, "function": {"arguments": arguments}}]})
 
     def _add(self, field: str, entry: Json) -> None:

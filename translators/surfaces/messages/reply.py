@@ -32,14 +32,14 @@ class MessagesReply(Reply):
         self._held: list[Json] = []  # Claude's blocks from its first call on wait for the calls' fate.
         self._queries: list[str] = []
         self._sources: dict[str, str] = {}
-        self._call_shown: int | None = None  # This many characters of the open call's arguments were sent.
+        self._in_call = False
         self._waiting: list[ev.Event] = []
         self._refused = False
         self._blank = ""  # White space waits for words, since Claude refuses a history with a blank block.
 
     def feed(self, events: Iterable[ev.Event]) -> None:
         for each in events:
-            if self._call_shown is not None:
+            if self._in_call:
                 self._feed_during_call(each)
                 continue
             match each:
@@ -54,15 +54,13 @@ class MessagesReply(Reply):
 
     def _feed_during_call(self, each: ev.Event) -> None:
         """Blocks can't overlap, so whatever follows a streaming call waits until that is handed over."""
-        shown = self._call_shown or 0
         match each:
-            case ev.ClientCallDelta(arguments):
-                self._call_shown = shown + len(arguments)
-                self._send(self._blocks.extend_call(arguments))
-            case ev.ClientCall(call):
+            case ev.ClientCallDelta(_, piece):
+                self._send(self._blocks.extend_call(piece))
+            case ev.ClientCall(call, _, str(unsent)):
                 block = self._blocks.content[-1] | {"input": _input_of(call)}
-                self._send(self._blocks.end_call(call.arguments[shown:], block))
-                waiting, self._waiting, self._call_shown = self._waiting, [], None
+                self._send(self._blocks.end_call(unsent, block))
+                waiting, self._waiting, self._in_call = self._waiting, [], False
                 # Claude's first held block is the one that was just streamed.
                 own = next((event for event in waiting if type(event) is ev.NativeBlock), None)
                 self.feed(event for event in waiting if event is not own)
@@ -97,7 +95,7 @@ class MessagesReply(Reply):
                 self._release_held()
                 self._add_searches()
                 self._fields = self._fields if block else {}
-                self._call_shown = 0
+                self._in_call = True
                 opening = {"type": "tool_use", **(block or {}), "id": call.id, "name": call.name}
                 self._send(self._blocks.begin_call(opening))
             case ev.ClientCall(call):

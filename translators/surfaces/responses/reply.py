@@ -55,13 +55,14 @@ class _OpenItem:
 class ResponsesReply(Reply):
     """A turn is one response with one list of output items, however many steps it takes."""
 
+    calls_have_status = True
+
     def __init__(self, request: ClientRequest, token: str, created: int, seal: Seal) -> None:
         super().__init__(request, f"resp_{token}", created)
         self.output: list[Json] = []
         self._seal = seal
         self._open: _OpenItem | None = None
-        self._open_call: int | None = None  # This is the index of the call whose arguments are streaming.
-        self._call_pieces: list[str] = []
+        self._open_calls: dict[str, tuple[int, list[str]]] = {}  # Each one's index and pieces, by its id.
         self._phase = ""
         self._length = 0  # The number of characters in finished messages.
         self._running: dict[str, int] = {}  # Each running server call's index in the output, by its id.
@@ -114,11 +115,12 @@ class ResponsesReply(Reply):
             case ev.Hosted(item):
                 self._done(self._add(ev.HOSTED_ITEMS[item["type"]], item), item["status"])
             case ev.ClientCallStart(call, tool):
-                self._open_call = self._add("fc", call_item(call, tool) | {"arguments": ""}, whole=False)
-            case ev.ClientCallDelta(arguments) if self._open_call is not None:
-                self._extend_call(self._open_call, arguments)
-            case ev.ClientCall(call) if self._open_call is not None:
-                self._end_call(self._open_call, call.arguments)
+                shown = call_item(call, tool)
+                self._open_calls[call.id] = self._add(_CALL_PREFIXES[shown["type"]], shown, whole=False), []
+            case ev.ClientCallDelta(call_id, piece):
+                self._extend_call(call_id, piece)
+            case ev.ClientCall(call, _, str(unsent)):
+                self._end_call(call.id, unsent)
             case ev.ClientCall(call, tool):
                 shown = call_item(call, tool)
                 self._add_whole(_CALL_PREFIXES[shown["type"]], shown)
@@ -166,16 +168,31 @@ class ResponsesReply(Reply):
     def _add_whole(self, prefix: str, fields: Json) -> None:
         self._done(self._add(prefix, fields))
 
-    def _extend_call(self, index: int, arguments: str) -> None:
-        self._call_pieces.append(arguments)
-        self._item_event("function_call_arguments.delta", index, delta=arguments)
+    def _extend_call(self, call_id: str, piece: str) -> None:
+        index, pieces = self._open_calls[call_id]
+        pieces.append(piece)
+        _, stem = _STREAMED_FIELD[self.output[index]["type"]]
+        self._item_event(f"{stem}.delta", index, delta=piece)
 
-    def _end_call(self, index: int, arguments: str) -> None:
-        self._extend_call(index, arguments[sum(map(len, self._call_pieces)) :])
-        item, self._open_call = self.output[index], None
-        item["arguments"] = arguments
-        self._item_event("function_call_arguments.done", index, arguments=arguments, name=item["name"])
+    def _end_call(self, call_id: str, unsent: str) -> None:
+        if unsent:
+            self._extend_call(call_id, unsent)
+        index, pieces = self._open_calls.pop(call_id)
+        item = self.output[index]
+        field, stem = _STREAMED_FIELD[item["type"]]
+        item[field] = "".join(pieces)
+        self._item_event(f"{stem}.done", index, **{field: item[field]}, name=item["name"])
         self._done(index)
+
+    def _final_output(self) -> list[Json]:
+        """An unfinished call gets no `done` event, since Codex would run it on that."""
+        left_out = set()
+        for index, pieces in self._open_calls.values():
+            if self.output[index]["type"] == "function_call":
+                self.output[index] |= {"arguments": "".join(pieces), "status": "incomplete"}
+            else:  # Unlike part of an object, part of a free text could be run.
+                left_out.add(index)
+        return [item for index, item in enumerate(self.output) if index not in left_out]
 
     def _done(self, index: int, status: str = "completed") -> None:
         self.output[index]["status"] = status
@@ -273,11 +290,14 @@ class ResponsesReply(Reply):
 
     def body(self, ending: Ending) -> Json:
         self._close_item("completed" if ending.answered else "incomplete")
-        if self._open_call is not None:  # It gets no `done` event, since Codex would run it on that.
-            self.output[self._open_call] |= {"arguments": "".join(self._call_pieces), "status": "incomplete"}
         while self._running:
             self._done(self._running.popitem()[1], "incomplete")
-        body = {**self._fixed, "output": self.output, **ending_fields(ending), **self._summary(ending)}
+        body = {
+            **self._fixed,
+            "output": self._final_output(),
+            **ending_fields(ending),
+            **self._summary(ending),
+        }
         if body["background"] and ending.error and ending.error.status == 499:
             return {**body, "status": "cancelled"}
         if error := ending.error:

@@ -1,6 +1,6 @@
 """Put streamed tool calls together. Servers omit or reuse indexes and ids, so neither identifies a call."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from translators.errors import ProviderFailure
@@ -35,7 +35,6 @@ class _Call:
     # The name came again after the last arguments, as a repeat or as the start of a second call.
     named_again: bool = False
     changes_id: bool = False  # A piece with the same name and a new id has continued it.
-    custom_input: list[str] = field(default_factory=list)
 
     @property
     def arguments(self) -> str:
@@ -124,12 +123,12 @@ class StreamedCalls:
         return begins or bool(arguments)
 
     def _add_custom(self, index: int | None, call_id: str, custom: Json) -> bool:
-        """A custom tool's input is free text, which becomes JSON only when it is whole."""
         call, name = self._latest(index, call_id), custom.get("name")
         if call is None or (name and (name != call.name or call_id not in ("", call.id))):
             call = _Call(index, call_id, name or "", opened=self._step.call(call_id, name))
             self._calls.append(call)
-        call.custom_input.append(custom.get("input") or "")
+        if call.opened:
+            call.opened.add_input(custom.get("input") or "")
         return True
 
     def _latest(self, index: int | None, call_id: str) -> _Call | None:
@@ -159,7 +158,5 @@ class StreamedCalls:
             raise ProviderFailure("damaged", "a tool call came without a name")
         changing = {(call.index, call.name) for call in self._calls if call.changes_id}
         for call in self._calls:
-            if call.opened and call.custom_input:
-                call.opened.set({"input": "".join(call.custom_input)})
-            elif call.opened and (call.index, call.name) in changing and not call.arguments:
+            if call.opened and (call.index, call.name) in changing and not call.arguments:
                 self._step.withdraw(call.opened)  # It was an empty piece of the call beside it.

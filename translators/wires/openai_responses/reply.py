@@ -21,6 +21,7 @@ _STOPS = {
     "incomplete": Stop.LENGTH,
     "content_filter": Stop.FILTER,
 }
+_CALLS = ("function_call", "custom_tool_call")
 _ENDINGS = ("response.completed", "response.incomplete", "response.failed", "response.cancelled")
 # The schema requires these fields of a hosted tool's item. The values stand in for missing ones.
 _REQUIRED: dict[str, Json] = {
@@ -76,6 +77,12 @@ class ResponsesDecoder(Decoder):
         elif kind == "response.function_call_arguments.done":
             if self._open and frame.get("arguments"):
                 self._call_for(frame).arguments.set(frame["arguments"])
+        elif kind == "response.custom_tool_call_input.delta":
+            if self._open:  # Without its start, the call is taken from its finished item.
+                self._call_for(frame).arguments.add_input(frame.get("delta") or "")
+        elif kind == "response.custom_tool_call_input.done":
+            if self._open and frame.get("input"):
+                self._call_for(frame).arguments.set({"input": frame["input"]})
         elif kind == "response.output_item.added":
             self._begin(frame["item"] or {}, frame.get("output_index"))
         elif kind == "response.output_item.done":
@@ -88,8 +95,10 @@ class ResponsesDecoder(Decoder):
     def _begin(self, item: Json, index: int | None) -> None:
         if item.get("type") == "message":
             self.step.phase(item.get("phase"))
-        elif item.get("type") == "function_call":
+        elif item.get("type") in _CALLS:
             call = self.step.call(item.get("call_id"), item["name"], item.get("arguments"))
+            if item["type"] == "custom_tool_call":
+                call.add_input(item.get("input") or "")
             _note_namespace(call, item)
             self._open.append(_PendingCall(item, index, call))
 
@@ -101,15 +110,16 @@ class ResponsesDecoder(Decoder):
 
     def _end_call(self, item: Json, index: int | None) -> None:
         call_id = item.get("call_id")
+        arguments = {"input": item["input"]} if item["type"] == "custom_tool_call" else item.get("arguments")
         named = [call for call in self._open if call.item["name"] == item["name"]]
         by_id = [call for call in named if call_id and call_id == call.item.get("call_id")]
         by_place = [call for call in named if index is None or call.index in (None, index)]
         if not (found := by_id or by_place):
-            _note_namespace(self.step.call(call_id, item["name"], item.get("arguments")), item)
+            _note_namespace(self.step.call(call_id, item["name"], arguments), item)
             return
         _note_namespace(found[0].arguments, item)
         self._open = [call for call in self._open if call is not found[0]]
-        if arguments := item.get("arguments"):
+        if arguments:
             found[0].arguments.set(arguments)
 
     def _item(self, item: Json, index: int | None = None) -> None:
@@ -125,10 +135,8 @@ class ResponsesDecoder(Decoder):
                 step.reasoning("\n\n".join([part["text"] for part in parts]))
             step.end_reasoning(item.get("encrypted_content"), item.get("id") or "")
             self._reasoning_streamed = False
-        elif kind == "function_call":
+        elif kind in _CALLS:
             self._end_call(item, index)
-        elif kind == "custom_tool_call":
-            _note_namespace(step.call(item.get("call_id"), item["name"], {"input": item["input"]}), item)
         elif kind == "tool_search_call" and item.get("execution") == "client":
             step.call(item.get("call_id"), "tool_search", item.get("arguments"))
         elif kind == "image_generation_call" and item.get("result"):
