@@ -8,7 +8,6 @@ from gateway.api.exchange import Exchange
 from gateway.api.websocket.connection import Connection
 from gateway.runtime.process import Process
 from translators.errors import Failure
-from translators.surfaces.responses import SURFACE
 
 
 class Sockets:
@@ -36,9 +35,6 @@ class Sockets:
             self._open -= 1
 
     async def _check(self, context: RequestContext) -> None:
-        path = context.exchange.scope["path"]
-        if path.removeprefix("/v1").rstrip("/") != SURFACE.path:
-            raise Failure(404, "unknown_url", f"There is no WebSocket at {path[:200]}.")
         await self._guard(context)
         if self._open >= context.snapshot.config.websocket.max_connections:
             # On a 426 Codex falls back to HTTP at once, where any other status makes it retry.

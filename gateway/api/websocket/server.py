@@ -1,8 +1,9 @@
-"""What uvicorn is told about WebSockets."""
+"""What uvicorn is told about WebSockets and other upgrades."""
 
 import asyncio
 from typing import Any
 
+from gateway.api.websocket.upgrades import HttpProtocol
 from gateway.config.schema import Config
 
 SHUTDOWN = "turngate.shutdown"  # A socket receives this message when the server begins to stop.
@@ -11,6 +12,7 @@ _SLACK = 1 << 20  # A frame this far over `max_body` is still read, so that it c
 
 def socket_options(config: Config) -> dict[str, Any]:
     return {
+        "http": HttpProtocol,
         "ws": _protocol if config.websocket.enabled else "none",
         "ws_max_size": config.max_body + _SLACK,
         "ws_per_message_deflate": False,
