@@ -18,7 +18,7 @@ from translators.surfaces.common import read_metadata, read_user
 from translators.surfaces.fields import get, need
 from translators.surfaces.request import ClientRequest
 from translators.surfaces.responses.input import read_input
-from translators.surfaces.responses.listing import list_of, listed, redact
+from translators.surfaces.responses.listing import as_served, list_of, listed
 
 if TYPE_CHECKING:
     from gateway.store.sql import AnyRow
@@ -78,7 +78,7 @@ async def get_item(context: RequestContext) -> Json:
     wanted = context.id("item")
     for item in entry.items if (entry := tree.entry_of(wanted)) else ():
         if item["id"] == wanted:
-            return redact(item)
+            return as_served(item)
     raise store.conversations.item_not_found(wanted)
 
 

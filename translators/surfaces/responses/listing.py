@@ -43,10 +43,6 @@ def listed(items: list[Json], token: str, keep_ids: bool = True) -> list[Json]:
     out: dict[str, Json] = {}
     for index, given in enumerate(items):
         item = {"status": "completed", **without_nulls(given), "type": given.get("type") or "message"}
-        if item["type"] in _STANDARD_PREFIXES and item["status"] not in _STATUSES:
-            item["status"] = "completed"
-        if item["type"] == "message" and item.get("phase") not in (None, "commentary", "final_answer"):
-            del item["phase"]  # Only an assistant's phase is read, so another role's can be anything.
         client_id = item.get("id")
         # Some clients give every item the same id, and paging needs each to be different.
         if not (keep_ids and client_id and isinstance(client_id, str)) or client_id in out:
@@ -56,8 +52,17 @@ def listed(items: list[Json], token: str, keep_ids: bool = True) -> list[Json]:
                 item.setdefault("source_id", client_id)
             elif item["type"] == "local_shell_call_output":
                 item.setdefault("call_id", client_id)
-        out[item["id"]] = item | _long_fields(item)
+        out[item["id"]] = _in_full(item)
     return list(out.values())
+
+
+def _in_full(item: Json) -> Json:
+    item = item | _long_fields(item)
+    if item["type"] in _STANDARD_PREFIXES and item.get("status") not in _STATUSES:
+        item["status"] = "completed"
+    if item["type"] == "message" and item.get("phase") not in (None, "commentary", "final_answer"):
+        del item["phase"]  # Only an assistant's phase is read, so another role's can be anything.
+    return item
 
 
 def _long_fields(item: Json) -> Json:
@@ -78,7 +83,7 @@ def _long_fields(item: Json) -> Json:
         case "code_interpreter_call":
             return {"code": item.get("code"), "outputs": item.get("outputs")}
         case "shell_call":
-            action = {"timeout_ms": None, "max_output_length": None, **item.get("action", {})}
+            action = {"timeout_ms": None, "max_output_length": None, **(item.get("action") or {})}
             return {"action": action, "environment": item.get("environment")}
         case "shell_call_output":
             return {"max_output_length": item.get("max_output_length")}
@@ -157,20 +162,20 @@ def page(items: list[Json], order: str | None, after: str | None, limit: str | N
     return list_of(items[start:end], end < len(items))
 
 
-def redact(item: Json) -> Json:
-    """Take credentials out of a stored item, since rows from before they were stripped still hold them."""
+def as_served(item: Json) -> Json:
+    """A stored item in today's shape. An earlier release's can lack fields, and hold credentials."""
     if item["type"] in ("additional_tools", "tool_search_output"):
         for tool in item.get("tools") or ():
             if tool["type"] == "mcp":
                 read_server(tool, in_history=True)
-    return item
+    return _in_full(item)
 
 
 def list_of(items: list[Json], more: bool = False) -> Json:
     first, last = (items[0]["id"], items[-1]["id"]) if items else ("", "")
     return {
         "object": "list",
-        "data": [*map(redact, items)],
+        "data": [*map(as_served, items)],
         "first_id": first,
         "last_id": last,
         "has_more": more,
