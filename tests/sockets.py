@@ -3,9 +3,14 @@
 import json
 from contextlib import contextmanager
 
+import pytest
 from websockets.sync.client import connect
 
+from tests.harness import WIRES
+
 ENDINGS = ("response.completed", "response.incomplete", "response.failed")
+# These are the parameters of a test that is too slow to run on all five wires in the default suite.
+EACH_WIRE = [pytest.param(wire, marks=() if wire == "anthropic" else pytest.mark.system) for wire in WIRES]
 
 
 class Socket:

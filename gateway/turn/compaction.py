@@ -7,9 +7,10 @@ from gateway.admission.plan import Plan
 from gateway.providers.catalog import Route
 from gateway.state.transcript import Transcript
 from gateway.turn.caller import Caller
+from gateway.turn.output import TurnOutput
 from gateway.turn.reclaim import TRIGGER, TokenEstimator
 from translators.errors import Failure, Invalid, ProviderFailure
-from translators.events import Compacted, RefusalDelta, Stop, Usage
+from translators.events import Compacted, Compacting, RefusalDelta, Stop, Usage
 from translators.items import Item, Message, Native, Request, Result, Text, only_text, parts_of, text_of
 from translators.transcript import compaction
 from translators.transcript.rounds import reclaimed, request_size
@@ -33,13 +34,15 @@ _MOST_KEPT = 80_000  # A client is advised to keep at most this many characters 
 
 
 class Compactor:
-    def __init__(self, plan: Plan, caller: Caller, transcript: Transcript) -> None:
+    def __init__(self, plan: Plan, caller: Caller, transcript: Transcript, output: TurnOutput) -> None:
         self.steps = 0
         self.route = plan.routes[0]
         self.usage = Usage()
         self._plan = plan
         self._caller = caller
         self._transcript = transcript
+        self._output = output
+        self._floor = 0.0  # The prompt had this many tokens just after the turn's latest summary.
 
     async def compact(self) -> Compacted:
         """Summarise the whole history."""
@@ -53,24 +56,20 @@ class Compactor:
     async def compact_if_due(self, request: Request) -> Compacted | None:
         """Summarise all but the user's newest messages, if the prompt has passed the client's threshold."""
         threshold = self._plan.request.compact_threshold
-        # A turn that has run an approved call is under way, and the next one compacts instead.
-        if threshold is None or self._transcript.new_items:
+        if threshold is None:
             return None
         if (limit := min(threshold, self._window(self.route) * TRIGGER)) == inf:
             why = f"the window of {self.route.target.model} is not known, so it needs a compact_threshold"
             self._plan.request.warnings.adapted("context_management", why)
-        if TokenEstimator().estimate(request_size(request)) <= limit:
+        # A prompt that a summary leaves near the limit must not be compacted again after every step.
+        if _tokens(request) <= max(limit, self._floor + limit / 2):
             return None
-        items = self._history()
-        end = len(items)
-        while end and isinstance(last := items[end - 1], Message) and last.role != "assistant":
-            end -= 1
-        if not end:  # The model has not spoken yet, so only the last message is known to be new.
-            end = len(items) - 1
-        if not _has_content(items[:end]):
+        old, newest = compaction.split_newest(self._history())
+        if not _has_content(old):
             return None
-        newest = [item for item in items[end:] if isinstance(item, Message) and item.role == "user"]
-        return await self._replace(items[:end], [*newest], beside_messages=False)
+        compacted = await self._replace(old, newest, beside_messages=False)
+        self._floor = _tokens(replace(request, items=self._transcript.items))
+        return compacted
 
     def _history(self) -> list[Item]:
         return reclaimed(self._transcript.items[self._plan.request.instructions :])
@@ -85,7 +84,11 @@ class Compactor:
         # OpenAI's item is made to stand beside the user's messages, and may not repeat them.
         user = compaction.newest_user_messages(old, room) if native else []
         summary = compaction.make_summary(
-            [made, *calls, *newest], system=system, user=user, beside_messages=beside_messages
+            [made, *calls, *newest],
+            system=system,
+            user=user,
+            tools=self._plan.request.added_tools,
+            beside_messages=beside_messages,
         )
         self._transcript.compact(summary, items[:count] + compaction.continue_from(summary, system))
         return Compacted(summary, room)
@@ -126,6 +129,10 @@ class Compactor:
             if isinstance(reply, Failure):
                 raise reply
             record, summary, opaque = record[len(piece) :], _summary_of(reply), []
+            if self._plan.request.compact:
+                self._output.add([Compacting()])
+                if record:
+                    await self._output.flush()
         return summary
 
     async def _ask(self, opaque: list[Item], summary: str, piece: str) -> Step | Failure:
@@ -149,6 +156,10 @@ class Compactor:
 
     def _window(self, route: Route) -> float:
         return min(route.target.profile.context_window or inf, self._plan.limits.context_window or inf)
+
+
+def _tokens(request: Request) -> float:
+    return TokenEstimator().estimate(request_size(request))
 
 
 def _has_content(items: list[Item]) -> bool:

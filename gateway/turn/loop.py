@@ -1,8 +1,8 @@
 """The one loop: call the model, run what it asks for, and call it again. It never writes an ending."""
 
-from collections.abc import Callable
 from contextlib import AsyncExitStack
 from dataclasses import replace
+from functools import partial
 from math import inf
 
 from gateway.admission.plan import Plan
@@ -13,6 +13,7 @@ from gateway.state.transcript import Transcript
 from gateway.tools.step_hook import StepHook, step_info
 from gateway.turn.caller import Caller
 from gateway.turn.compaction import Compactor
+from gateway.turn.interruption import Interrupted, Interruption
 from gateway.turn.output import TurnOutput, is_prose, shown
 from gateway.turn.tools.calls import CallRouter
 from gateway.turn.tools.toolbox import Toolbox
@@ -53,8 +54,8 @@ class Loop:
         self.route = plan.routes[0]  # The last step was served here, so the next will be tried here first.
         self.steps = 0
         self.answered = False
-        self.is_steered: Callable[[], bool] = lambda: False
-        self.compactor = Compactor(plan, caller, self.transcript)
+        self.interruption = Interruption()
+        self.compactor = Compactor(plan, caller, self.transcript, output)
         self._plan = plan
         self._policy = policy
         self._caller = caller
@@ -87,8 +88,7 @@ class Loop:
                 self.answered = True
                 return Outcome.COMPLETED
             self.transcript.apply_reclaims()
-            if compacted := await self.compactor.compact_if_due(self._request(last=False)):
-                await self._go_on_from(compacted)
+            await self._compact_if_due()
             return await self._run_steps()
 
     async def skip(self) -> Outcome:
@@ -96,11 +96,14 @@ class Loop:
         self.answered = True
         return Outcome.COMPLETED
 
-    async def _go_on_from(self, compacted: ev.Compacted) -> None:
+    async def _compact_if_due(self) -> None:
+        before = self._usage.output
+        if not (compacted := await self.compactor.compact_if_due(self._request(last=False))):
+            return
         self._output.add([compacted])
         self.route, self._usage = self.compactor.route, self.compactor.usage
         if limit := self._base.max_tokens:  # The limit is for the reply, so the summary must not use it up.
-            self._base = replace(self._base, max_tokens=limit + self._usage.output)
+            self._base = replace(self._base, max_tokens=limit + self._usage.output - before)
         # The next turn will know this reply by the history as it is now.
         await self._recall.restore(self.transcript.items, bool(self._toolbox.servers))
         await self._plan.meter.check()
@@ -112,14 +115,18 @@ class Loop:
                 step = await self._step(last)
             except _ContextFull:
                 return Outcome.CONTEXT_FULL
+            except Interrupted:
+                return Outcome.INTERRUPTED
             if step is None and last:
                 return Outcome.STEP_CAP
             if step is not None and (outcome := await self._act(step, last)):
                 return outcome
             if self._usage.output >= (self._base.max_tokens or inf):
                 return Outcome.LENGTH
-            if self.is_steered():
-                return Outcome.STEERED
+            if outcome := self.interruption.outcome:
+                return outcome
+            if step and step.calls:  # A step that the provider only paused must go back to it as it is.
+                await self._compact_if_due()
             if hook := self._plan.snapshot.hooks.get(self._plan.limits.before_step or ""):
                 await self._call_hook(hook, step)
             if self.steps >= self._cap:
@@ -158,7 +165,8 @@ class Loop:
             if live and self._plan.streams_arguments:
                 may_call_any = request.tool_choice != "none" and request.allowed_tools is None
                 self._output.calls = self._calls.call_stream() if may_call_any else None
-            result = await self._caller.call(request, self.steps, self._output if live else None)
+            call = partial(self._caller.call, request, self.steps, self._output if live else None)
+            result = await self.interruption.run(call)
             self.route, self._usage = result.route, result.usage
             if isinstance(reply := result.reply, Step):
                 break
@@ -179,10 +187,10 @@ class Loop:
             self._warnings.note("turn: the model's last step was malformed")
             return True
         # If the client has part of a formatted answer, a second answer can't be added to it.
-        partial = self._output.partly_shown
+        begun = self._output.partly_shown
         if self._output.calls and self._output.calls.open:
             return False
-        if self._corrected or (self._base.format and partial and partial.length) or self.steps >= self._cap:
+        if self._corrected or (self._base.format and begun and begun.length) or self.steps >= self._cap:
             return False
         self._corrected = True
         self._keep_partial_step()

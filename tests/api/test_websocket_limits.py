@@ -12,19 +12,25 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus
 from gateway.api.websocket.connection import MAX_WAITING
 from gateway.config.load import build
 from gateway.simulator import Reply
-from tests.harness import ROOT, as_process, providers, until
-from tests.sockets import open_socket, refusal
+from tests.harness import MODELS, ROOT, as_process, providers, target, until
+from tests.sockets import EACH_WIRE, open_socket, refusal
 
 MODEL = "openai-chat/m"
 
 
+@pytest.fixture(params=EACH_WIRE)
+def wire(request):
+    return request.param
+
+
 @pytest.fixture(autouse=True)
 def answers(sim):
-    sim.respond("m", Reply("Hello."))
+    for name in ("m", *MODELS.values()):
+        sim.respond(name, Reply("Hello."))
 
 
 @pytest.fixture
-def release(sim):
+def release(sim, wire):
     """The model's next reply waits until this is set."""
     released = threading.Event()
 
@@ -32,7 +38,7 @@ def release(sim):
         await asyncio.to_thread(released.wait, 15)
         return Reply("At last.")
 
-    sim.script("m", held)
+    sim.script(MODELS[wire], held)
     yield released
     released.set()
 
@@ -51,10 +57,10 @@ def close_code(socket):
     return closed.value.rcvd.code
 
 
-def test_a_key_is_checked_at_the_handshake_and_for_each_response(serve, sim, tmp_path):
+def test_a_key_is_checked_at_the_handshake_and_for_each_response(serve, sim, tmp_path, wire):
     gateway = serve(keys={"me": {"secret": "my-secret"}})
     assert handshake(gateway, key="wrong") == (401, "invalid_api_key")
-    with open_socket(gateway, MODEL, "my-secret") as socket:
+    with open_socket(gateway, target(wire), "my-secret") as socket:
         assert socket.ask()["status"] == "completed"
 
         config = {"providers": providers(sim.origin), "keys": {"you": {"secret": "your-secret"}}}
@@ -68,7 +74,7 @@ def test_a_handshake_is_checked_for_its_origin_its_path_and_room(serve):
     gateway = serve(cors=["https://ours.example"], websocket={"max_connections": 1})
 
     assert handshake(gateway, origin="https://other.example") == (403, "forbidden_origin")
-    assert handshake(gateway, path="/v1/messages") == (404, "unknown_url")
+    assert handshake(gateway, path="/v1/chat/completions") == (426, "websocket_not_supported")
     with open_socket(gateway, MODEL, origin="https://ours.example"):
         assert handshake(gateway) == (426, "too_many_websockets")
     until(lambda: handshake(gateway) == 101)
@@ -78,8 +84,8 @@ def test_websockets_can_be_switched_off(serve):
     assert handshake(serve(websocket={"enabled": False})) == (426, "websocket_not_supported")
 
 
-def test_a_bad_frame_gets_one_error_and_only_a_huge_one_closes_the_socket(serve):
-    with open_socket(serve(max_body=2000), MODEL) as socket:
+def test_a_bad_frame_gets_one_error_and_only_a_huge_one_closes_the_socket(serve, wire):
+    with open_socket(serve(max_body=2000), target(wire)) as socket:
         for frame in ("{", "[]", "{}", '{"type": "response.create"}', '{"type": []}'):
             socket.connection.send(frame)
             assert refusal(socket.next())[0] == 400
@@ -90,8 +96,8 @@ def test_a_bad_frame_gets_one_error_and_only_a_huge_one_closes_the_socket(serve)
             socket.ask("x" * 2_000_000)
 
 
-def test_a_history_over_the_memory_limit_is_forgotten(serve):
-    with open_socket(serve(websocket={"memory": 3000}), MODEL) as socket:
+def test_a_history_over_the_memory_limit_is_forgotten(serve, wire):
+    with open_socket(serve(websocket={"memory": 3000}), target(wire)) as socket:
         second = socket.ask("x" * 2000, socket.ask("x" * 2000))
 
         assert second["status"] == "completed"
@@ -109,10 +115,10 @@ def test_an_old_socket_is_told_so_and_closed(serve):
         assert close_code(socket) == 1000
 
 
-def test_a_silent_model_gets_created_then_heartbeats_and_a_closed_socket_cancels(serve, sim):
+def test_a_silent_model_gets_created_then_heartbeats_and_a_closed_socket_cancels(serve, sim, wire):
     gateway = serve(turn={"heartbeat": 0.01})
-    sim.script("m", Reply("Never.", stall=60))
-    with open_socket(gateway, MODEL, max_queue=None) as socket:
+    sim.script(MODELS[wire], Reply("Never.", stall=60))
+    with open_socket(gateway, target(wire), max_queue=None) as socket:
         socket.send()
         assert [socket.next()["type"] for _ in range(4)] == [
             "response.created",
@@ -124,12 +130,11 @@ def test_a_silent_model_gets_created_then_heartbeats_and_a_closed_socket_cancels
     assert not gateway.app.process.running
 
 
-def test_frames_sent_during_a_response_do_not_disturb_it(serve, release):
-    with open_socket(serve(), MODEL, max_queue=None) as socket:
+def test_frames_sent_during_a_response_do_not_disturb_it(serve, release, wire):
+    with open_socket(serve(), target(wire), max_queue=None) as socket:
         socket.send()
-        running, _ = socket.next()["response"]["id"], socket.next()
+        socket.next(), socket.next()
 
-        socket.connection.send(json.dumps({"type": "response.interrupt", "response_id": running}))
         for _ in range(MAX_WAITING + 1):
             socket.send(generate=False)
 
@@ -139,10 +144,10 @@ def test_frames_sent_during_a_response_do_not_disturb_it(serve, release):
 
 
 @pytest.mark.system
-def test_a_client_that_stops_reading_is_dropped(serve, sim):
+def test_a_client_that_stops_reading_is_dropped(serve, sim, wire):
     gateway = serve(turn={"send_timeout": 0.1})
-    sim.script("m", Reply("x" * 20_000_000, chunk=100_000, stall=60, stall_after="ending"))
-    with open_socket(gateway, MODEL, max_queue=1) as socket:
+    sim.script(MODELS[wire], Reply("x" * 20_000_000, chunk=100_000, stall=60, stall_after="ending"))
+    with open_socket(gateway, target(wire), max_queue=1) as socket:
         socket.send()
 
         until(lambda: gateway.metric("turngate_turns_total", outcome="cancelled"))
@@ -150,12 +155,12 @@ def test_a_client_that_stops_reading_is_dropped(serve, sim):
 
 @pytest.mark.system
 @pytest.mark.parametrize("in_time", [True, False])
-def test_a_shutdown_closes_idle_sockets_and_drains_running_ones(sim, release, tmp_path, in_time):
+def test_a_shutdown_closes_idle_sockets_and_drains_running_ones(sim, release, tmp_path, in_time, wire):
     config = {"providers": providers(sim.origin), "shutdown": {"drain": 20 if in_time else 0.5}}
     with (
         as_process(config, tmp_path) as gateway,
-        open_socket(gateway, MODEL) as busy,
-        open_socket(gateway, MODEL) as idle,
+        open_socket(gateway, target(wire)) as busy,
+        open_socket(gateway, target(wire)) as idle,
     ):
         busy.send()
         until(sim.seen)
@@ -175,3 +180,11 @@ def test_a_shutdown_closes_idle_sockets_and_drains_running_ones(sim, release, tm
 def test_the_websocket_library_is_not_loaded_at_start_up():
     code = "import sys, gateway.cli.serve; sys.exit('websockets' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], cwd=ROOT, check=True)
+
+
+def test_a_rate_limit_refuses_one_response_and_leaves_the_socket_open(serve, wire):
+    gateway = serve(keys={"me": {"secret": "my-secret", "requests_per_minute": 1}})
+    with open_socket(gateway, target(wire), "my-secret") as socket:
+        assert socket.ask()["status"] == "completed"
+        for refused in (socket.ask(), socket.ask()):
+            assert (refusal(refused)[0], "retry-after" in refused["headers"]) == (429, True)

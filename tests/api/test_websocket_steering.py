@@ -8,11 +8,11 @@ import pytest
 
 from gateway.api.websocket.steering import MAX_STEERS
 from gateway.simulator import Call, Refuse, Reply, Thinking
-from tests.harness import MODELS, ROOT, WIRES, function, in_thread, providers, target
-from tests.sockets import open_socket
+from tests.harness import MODELS, ROOT, WIRES, function, in_thread, providers, target, until
+from tests.sockets import EACH_WIRE, open_socket
 
 TOOLS = [function("responses", "add", {"type": "object", "properties": {"a": {"type": "integer"}}})]
-one_wire = pytest.mark.parametrize("wire", ["anthropic"])
+each_wire = pytest.mark.parametrize("wire", EACH_WIRE)
 
 
 @pytest.fixture(scope="module")
@@ -125,7 +125,7 @@ def test_a_steer_of_a_response_that_fails_is_handed_back(steered):
     assert events[-3]["steer"]["id"] == accepted["steer"]["id"]
 
 
-@one_wire
+@each_wire
 def test_a_steer_that_crosses_the_ending_is_still_applied(socket):
     first = socket.ask()
 
@@ -135,7 +135,7 @@ def test_a_steer_that_crosses_the_ending_is_still_applied(socket):
     assert socket.events()[-1]["response"]["previous_response_id"] == first["id"]
 
 
-@one_wire
+@each_wire
 def test_a_steer_that_no_response_can_take_is_handed_back(steered, socket, sim, wire):
     unreadable = [{"role": "user", "content": [{"type": "unknown"}]}]
     steered(Reply("Done."), unreadable)
@@ -152,7 +152,7 @@ def test_a_steer_that_no_response_can_take_is_handed_back(steered, socket, sim, 
     assert handed_back(socket.events()[-3]) == ("Never read.", "successor_creation_failed")
 
 
-@one_wire
+@each_wire
 def test_a_steer_is_refused_with_its_input_and_never_by_an_error_frame(steered, socket, gateway):
     latest = socket.ask()["id"]
     for response_id, given, extra, code in (
@@ -174,9 +174,9 @@ def test_a_steer_is_refused_with_its_input_and_never_by_an_error_frame(steered, 
 
 
 @pytest.mark.system
-def test_a_waiting_steer_is_handed_back_before_the_gateway_closes_the_socket(serve, sim):
-    sim.script("m", Reply(Call("add", {"a": 1})))
-    with open_socket(serve(websocket={"idle": 0.5}), "openai-chat/m") as socket:
+def test_a_waiting_steer_is_handed_back_before_the_gateway_closes_the_socket(serve, sim, wire):
+    sim.script(MODELS[wire], Reply(Call("add", {"a": 1})))
+    with open_socket(serve(websocket={"idle": 0.5}), target(wire)) as socket:
         steer(socket, socket.ask(tools=TOOLS)["id"], "Mine.")
 
         *_, last = map(json.loads, socket.connection)
@@ -184,7 +184,7 @@ def test_a_waiting_steer_is_handed_back_before_the_gateway_closes_the_socket(ser
     assert handed_back(last) == ("Mine.", "successor_creation_failed")
 
 
-@one_wire
+@each_wire
 def test_a_steer_outlives_a_compaction_item_in_the_continuation(steered, socket, sim):
     automatic = [{"type": "compaction", "compact_threshold": 1000}]
     compaction = socket.ask("More.", socket.ask("Old. " * 4000), context_management=automatic)["output"][0]
@@ -195,3 +195,87 @@ def test_a_steer_outlives_a_compaction_item_in_the_continuation(steered, socket,
     socket.ask([compaction], events[-1]["response"])
 
     assert "In French." in "".join(sim.seen()[-1].user_texts)
+
+
+@each_wire
+def test_a_steer_goes_in_front_of_the_continuation_and_its_events_name_the_lane(socket, gateway, sim, wire):
+    sim.script(MODELS[wire], Reply(Call("add", {"a": 1})))
+    settings = {"tools": TOOLS, "store": True, "stream_id": "side"}
+    first = socket.ask(**settings)
+    steer(socket, first["id"], "In French.")
+    assert [socket.next()["stream_id"] for _ in ("accepted", "pending")] == ["side", "side"]
+
+    answer = {"type": "function_call_output", "call_id": first["output"][-1]["call_id"], "output": "2"}
+    last = socket.ask([answer], first, **settings | {"tools": [], "tool_choice": "none"})
+
+    given = gateway.http.get(f"/v1/responses/{last['id']}/input_items?order=asc").json()["data"]
+    assert [item["type"] for item in given] == ["message", "function_call_output"]
+    assert (last["status"], last["tools"], last["tool_choice"]) == ("completed", [], "none")
+
+
+def interrupt(socket, response_id):
+    frame = {"type": "response.interrupt", "response_id": response_id, "mode": "discard_partial_items"}
+    socket.connection.send(json.dumps(frame))
+
+
+@each_wire
+@pytest.mark.parametrize("store", [False, True])
+def test_an_interrupt_stops_the_model_and_the_response_can_be_continued(socket, sim, wire, store):
+    sim.script(MODELS[wire], Reply("So far.", Call("add", {"a": 1}), stall=60, stall_after="ending"))
+    socket.send("Start", tools=TOOLS, store=store)
+    response_id = socket.next()["response"]["id"]
+    while socket.next()["type"] != "response.output_text.delta":
+        pass
+
+    interrupt(socket, response_id)
+
+    *events, last = socket.events()
+    kinds, stopped = [event["type"] for event in events], last["response"]
+    assert kinds.count("response.interrupt.accepted") == 1
+    assert "response.function_call_arguments.done" not in kinds
+    assert (last["type"], stopped["incomplete_details"]) == ("response.incomplete", {"reason": "interrupted"})
+    assert stopped["usage"]["output_tokens"] > 0
+    assert socket.ask("Instead", stopped, tools=TOOLS, store=store)["status"] == "completed"
+    assert (sim.seen()[-1].user_texts, sim.seen()[-1].calls) == (["Start", "Instead"], [])
+
+
+@each_wire
+def test_an_interrupt_that_comes_late_is_answered_and_stops_nothing(socket):
+    older, latest = socket.ask(), socket.ask()
+
+    for response, answer in ((older, "failed"), (latest, "accepted")):
+        interrupt(socket, response["id"])
+        event = socket.next()
+        assert (event["type"], event["response_id"]) == (f"response.interrupt.{answer}", response["id"])
+
+    assert socket.ask("More", latest)["status"] == "completed"
+
+
+@each_wire
+def test_an_interrupt_before_any_output_leaves_the_input_in_the_history(socket, sim, wire):
+    sim.script(MODELS[wire], Reply("Never.", stall=60))
+    socket.send("Start")
+    response_id = socket.next()["response"]["id"]
+    until(sim.seen)
+
+    interrupt(socket, response_id)
+
+    stopped = socket.events()[-1]["response"]
+    assert (stopped["turn"]["outcome"], stopped["output"]) == ("interrupted", [])
+    assert socket.ask("Instead", stopped)["status"] == "completed"
+    assert "".join("".join(sim.seen()[-1].user_texts).split()) == "StartInstead"
+
+
+@each_wire
+def test_a_steer_waits_for_an_approval_and_the_call_runs_once(steered, socket, sim):
+    def look_up(seen):
+        return Reply(Thinking("Look."), Call(seen.tools[0], {"topic": "Paris"}))
+
+    tools = [{"type": "mcp", "server_label": "almanac", "require_approval": "always"}]
+    _, events = steered(look_up, "In French.", tools=tools, store=True)
+    (required,) = socket.next()["required_input"]
+
+    last = socket.ask([required | {"approve": True}], events[-1]["response"], tools=tools, store=True)
+
+    assert (last["status"], last["turn"]["warnings"]) == ("completed", [])
+    assert (sim.seen()[-1].results, sim.seen()[-1].user_texts[-1]) == (["The almanac on Paris"], "In French.")

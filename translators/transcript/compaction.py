@@ -4,6 +4,9 @@ It is a `Native` item, so an older release that finds one in the store leaves it
 history. Its block is a stored format.
 """
 
+from itertools import takewhile
+from typing import TypeGuard
+
 from translators.items import (
     CLIENT_COPY,
     Call,
@@ -35,23 +38,46 @@ def as_message(text: str) -> Message:
     return Message("user", [Text(f"{_INTRODUCTION}\n\n<summary>\n{text}\n</summary>")])
 
 
-def make_summary(items: list[Item], *, system: list[Item], user: list[Item], beside_messages: bool) -> Native:
+def make_summary(
+    items: list[Item], *, system: list[Item], user: list[Item], tools: list[Json], beside_messages: bool
+) -> Native:
     """`items` replace the history. The `system` and `user` messages go first, unless the client has its own.
 
+    So do `tools`, which are the history's `additional_tools` items.
     Without `beside_messages`, user messages that come before the summary are among those that it replaces.
     """
-    block = {"items": pack(items), "system": pack(system), "user": pack(user)}
+    block = {"items": pack(items), "system": pack(system), "user": pack(user), "tools": tools}
     return Native({"type": "summary", **block, "beside_messages": beside_messages}, _GATEWAY)
 
 
+def _is_summary(item: Item) -> TypeGuard[Native]:
+    return type(item) is Native and item.origin == _GATEWAY
+
+
 def summary_in(items: list[Item]) -> Native | None:
-    """A turn that compacts does so before anything else, so its summary is its first item."""
-    first = items[0] if items else None
-    return first if type(first) is Native and first.origin == _GATEWAY else None
+    """The newest summary among a turn's items."""
+    return next(filter(_is_summary, reversed(items)), None)
+
+
+def since_summary(items: list[Item]) -> list[Item]:
+    """Those of a turn's items that no summary has replaced."""
+    return [*takewhile(lambda item: not _is_summary(item), reversed(items))][::-1]
 
 
 def without_summary(items: list[Item]) -> list[Item]:
-    return items[1:] if summary_in(items) else items
+    return [item for item in items if not _is_summary(item)]
+
+
+def split_newest(items: list[Item]) -> tuple[list[Item], list[Item]]:
+    """A history apart from the messages that the model has yet to answer, and the user's among those."""
+    # If the model has not spoken yet, only the last message is known to be new.
+    start = next((n for n in range(len(items), 0, -1) if _is_models(items[n - 1])), max(len(items) - 1, 0))
+    results = [item for item in items[start:] if not isinstance(item, Message)]
+    return [*items[:start], *results], [*_messages(items[start:], "user")]
+
+
+def _is_models(item: Item) -> bool:
+    return not (isinstance(item, Result) or (isinstance(item, Message) and item.role != "assistant"))
 
 
 def is_openais(item: Item) -> bool:
@@ -104,7 +130,7 @@ def open_calls(items: list[Item]) -> list[Item]:
     waiting: list[Call] = []
     in_step = False
     for item in items:
-        by_model = not (isinstance(item, Result) or (isinstance(item, Message) and item.role != "assistant"))
+        by_model = _is_models(item)
         if by_model and not in_step:
             waiting = []
         in_step = by_model

@@ -83,7 +83,7 @@ class Digest:
         for span in spans:
             self._add_inputs(items[position : span.start])
             reply = items[span.start : span.end]
-            span.digest = self.add_reply(_text(reply), _client_calls(reply))
+            span.digest = self.add_reply(reply_text(reply), _client_calls(reply))
             position = span.end
         self._add_inputs(items[position:])
 
@@ -123,7 +123,7 @@ def _edited(sent: list[Item], saved: list[Item]) -> bool:
 
     Clients drop the text beside calls, rejoin it, or put the reasoning in front. None of those is an edit.
     """
-    text, messages = _no_spaces(_text(sent)), [_no_spaces(_text([item])) for item in saved]
+    text, messages = _no_spaces(reply_text(sent)), [_no_spaces(reply_text([item])) for item in saved]
     original = "".join(messages)
     if original.endswith(text) and len(text) in accumulate(map(len, reversed(messages)), initial=0):
         return False
@@ -133,8 +133,8 @@ def _edited(sent: list[Item], saved: list[Item]) -> bool:
 
 def merge_sealed(sent: list[Item], sealed: list[Item]) -> list[Item]:
     """Replace the items that the client saw with the sealed ones, but keep messages that it wrote itself."""
-    known = _no_spaces(_text(sealed))
-    own = [item for item in sent if isinstance(item, Message) and _no_spaces(_text([item])) not in known]
+    known = _no_spaces(reply_text(sealed))
+    own = [item for item in sent if isinstance(item, Message) and _no_spaces(reply_text([item])) not in known]
     # Anchors are left out, since the turn may have failed after these items were sealed.
     kept = [item for item in sealed if not isinstance(item, Anchor)]
     return [*own, *kept]
@@ -153,6 +153,6 @@ def _client_calls(items: list[Item]) -> list[Call]:
     return [item for item in items if isinstance(item, Call) and not item.server]
 
 
-def _text(items: list[Item]) -> str:
+def reply_text(items: list[Item]) -> str:
     replies = [item for item in items if isinstance(item, Message) and item.role == "assistant"]
     return "".join([part.text for reply in replies for part in reply.parts if isinstance(part, Text)])

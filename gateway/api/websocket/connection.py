@@ -127,9 +127,9 @@ class Connection:
                 case "response.steer":
                     await self._steering.receive(Steer(frame, len(data)), limit)
                 case "response.interrupt":
-                    pass  # Codex then waits for the response's ending, whereas an error makes it reconnect.
+                    await self._steering.interrupt(frame.get("response_id"))
                 case _:
-                    raise Invalid("type", "must be 'response.create' or 'response.steer'")
+                    raise Invalid("type", "must be response.create, response.steer or response.interrupt")
         except Failure as failure:
             await self._refuse(frame, failure)
 

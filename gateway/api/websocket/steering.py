@@ -1,4 +1,4 @@
-"""Hold a socket's steers until a response takes them. Each one is either applied or handed back."""
+"""Steer or interrupt a socket's latest response. Each steer is either applied or handed back."""
 
 from dataclasses import dataclass, field, replace
 
@@ -31,7 +31,9 @@ class Steering:
         self._writer = writer
         self._target: _Target | None = None
         self._steers: list[Steer] = []
-        self._sequence = 0  # Between responses, the numbers go on from the last one's.
+        # Between responses, events have the last one's `stream_id`, and go on from its numbers.
+        self._lane: Json = {}
+        self._sequence = 0
 
     async def receive(self, steer: Steer, limit: int) -> None:
         try:
@@ -41,7 +43,7 @@ class Steering:
             return
         self._steers.append(steer := replace(steer, id=f"steer_{new_token()}"))
         if target.running:
-            target.running.turn.end_after_step()
+            target.running.turn.interruption.after_step()
         await self._send([steer.accepted(), *([steer.pending(target.required)] if target.required else [])])
 
     def _check(self, steer: Steer, limit: int) -> _Target:
@@ -54,6 +56,18 @@ class Steering:
         if len(steers) >= MAX_STEERS or steer.size + sum(each.size for each in steers) > limit:
             raise Failure(400, "too_many_pending_steers", "Too many steers wait for this response.")
         return target
+
+    async def interrupt(self, response_id: object) -> None:
+        """Codex can wait for the answer even when its interrupt has crossed the response's ending."""
+        if (target := self._target) and target.id == response_id:
+            if target.running:
+                target.running.turn.interruption.now()
+            answer: Json = {"type": "response.interrupt.accepted"}
+        else:
+            message = "Only this socket's latest response can be interrupted."
+            error = {"type": "invalid_request_error", "code": "response_not_found", "message": message}
+            answer = {"type": "response.interrupt.failed", "error": error}
+        await self._send([answer | {"response_id": response_id}])
 
     def successor(self) -> Json | None:
         """The request that the gateway is to make by itself, if one is due."""
@@ -74,6 +88,7 @@ class Steering:
     def started(self, frame: Json, delivery: SocketDelivery) -> None:
         settings = {name: value for name, value in frame.items() if name not in ("input", "generate")}
         self._target = _Target(delivery.turn.reply.id, settings, delivery)
+        self._lane = {} if (lane := frame.get("stream_id")) is None else {"stream_id": lane}
 
     async def ended(self, ending: Ending) -> None:
         """Call this once the response's last event has left."""
@@ -97,6 +112,6 @@ class Steering:
         if self._target and self._target.running:
             await self._target.running.interject(events)
         elif events:
-            numbered = enumerate(events, self._sequence)
+            numbered = enumerate((event | self._lane for event in events), self._sequence)
             self._sequence += len(events)
             await self._writer.send([orjson.dumps(event | {"sequence_number": n}) for n, event in numbered])

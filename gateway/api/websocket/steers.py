@@ -2,16 +2,13 @@
 
 from dataclasses import dataclass
 
-from translators.built_in import CALLS
 from translators.errors import Failure
 from translators.items import Call, Item, Json, Result
+from translators.surfaces.responses.input import OUTPUT_TYPES
 from translators.surfaces.responses.listing import as_items
 
 _FIELDS = {"type", "previous_response_id", "input"}
 _MESSAGE_FIELDS = {"type", "role", "content"}
-_OUTPUT_TYPES = {kind: f"{kind}_output" for kind in ("function_call", "custom_tool_call", *CALLS)} | {
-    "tool_search_call": "tool_search_output"
-}
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,21 +52,18 @@ def _is_user_message(item: object) -> bool:
 
 
 def with_steers(frame: Json, steers: list[Steer]) -> Json:
-    """Put steers before a request's own messages."""
+    """Put steers in front of a request's input, but not of a compaction item, which would drop them."""
     given = frame.get("input")
     if not steers or not isinstance(given, str | list | None):  # The request's reader refuses such an input.
         return frame
     items = as_items(given)
-    at = max((index + 1 for index, item in enumerate(items) if _precedes_steers(item)), default=0)
+    at = max((index + 1 for index, item in enumerate(items) if _is_compaction(item)), default=0)
     added = [item for steer in steers for item in as_items(steer.frame["input"])]
     return frame | {"input": [*items[:at], *added, *items[at:]]}
 
 
-def _precedes_steers(item: object) -> bool:
-    """A tool output must stay next to its call, and a compaction can drop whatever comes before it."""
-    return type(item) is dict and (
-        "call_id" in item or "approval_request_id" in item or item.get("type") == "compaction"
-    )
+def _is_compaction(item: object) -> bool:
+    return type(item) is dict and item.get("type") == "compaction"
 
 
 def required_input(output: list[Json], new_items: list[Item]) -> list[Json]:
@@ -80,7 +74,7 @@ def required_input(output: list[Json], new_items: list[Item]) -> list[Json]:
     for item in output:
         if item["type"] == "mcp_approval_request":
             required.append({"type": "mcp_approval_response", "approval_request_id": item["id"]})
-        elif item["type"] in _OUTPUT_TYPES and item.get("call_id") in open_calls:
+        elif item["type"] in OUTPUT_TYPES and item.get("call_id") in open_calls:
             named: Json = {name: item[name] for name in ("call_id", "name") if name in item}
-            required.append({"type": _OUTPUT_TYPES[item["type"]], **named})
+            required.append({"type": OUTPUT_TYPES[item["type"]], **named})
     return required

@@ -37,6 +37,8 @@ class CompactReply(ResponsesReply):
         # Any system message before the item replaces all of the item's own, so it is all or none.
         if sum(map(_is_system, kept)) < self._system_messages:
             kept = [item for item in kept if not _is_system(item)]
+        if sum(map(_adds_tools, kept)) < len(self.request.added_tools):  # The same holds for added tools.
+            kept = [item for item in kept if not _adds_tools(item)]
         return {
             "id": self.id,
             "object": "response.compaction",
@@ -55,10 +57,14 @@ def _kept(items: list[Json], room: int) -> list[Json]:
             room -= len(to_json(item.get("content")))
             if room >= 0:
                 kept.append(item)
-        elif _is_system(item) or item.get("type") == "additional_tools":
+        elif _is_system(item) or _adds_tools(item):
             kept.append(item)
     return kept[::-1]
 
 
 def _is_system(item: Json) -> bool:
-    return item.get("role") in ("system", "developer") and item.get("type") != "additional_tools"
+    return item.get("role") in ("system", "developer") and not _adds_tools(item)
+
+
+def _adds_tools(item: Json) -> bool:
+    return item.get("type") == "additional_tools"

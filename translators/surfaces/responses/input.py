@@ -27,14 +27,15 @@ from translators.surfaces.fields import each, get, inside, need, one_of
 from translators.surfaces.request import ClientRequest, StoredItem
 from translators.surfaces.responses import built_in
 from translators.surfaces.responses.tools import read_call, read_tools
-from translators.transcript.compaction import continue_from, openais, summary_in
+from translators.transcript.compaction import continue_from, openais, since_summary, summary_in
 from translators.transcript.packing import Seal
 from translators.transcript.recall import denial, merge_sealed
 
-_MODEL_OUTPUT = frozenset(
-    ("reasoning", "mcp_call", "mcp_approval_request", "function_call", "custom_tool_call", *HOSTED_ITEMS)
-).union(CALLS)
-_IN_ROUND = frozenset(("mcp_call", "function_call", "custom_tool_call", *CALLS))
+_CLIENT_CALLS = ("function_call", "custom_tool_call", *CALLS)
+# A client answers each kind of call with this kind of item.
+OUTPUT_TYPES = {kind: f"{kind}_output" for kind in _CLIENT_CALLS} | {"tool_search_call": "tool_search_output"}
+_IN_ROUND = frozenset(("mcp_call", *_CLIENT_CALLS))
+_MODEL_OUTPUT = _IN_ROUND | {"reasoning", "mcp_approval_request", *HOSTED_ITEMS}
 # These record what was listed or searched for the client, and hold nothing for a model.
 _RECORDS = ("mcp_list_tools", "tool_search_call")
 # A program needs its calls to be marked as its own, and an image without its result is only an id.
@@ -52,7 +53,7 @@ def read_input(
             reader.read(stored)
         elif summary := summary_in(stored):
             reader.add_summary(summary, stored=True)
-            reader.add_exact(stored[1:])
+            reader.add_exact(since_summary(stored))
         else:
             reader.add_exact(stored)
     if type(holder.get(name)) is str:
@@ -132,6 +133,9 @@ class _Reader:
     def add_summary(self, summary: Native, stored: bool = False) -> None:
         self.end_round()
         self.items = continue_from(summary, self.items, stored)
+        if not self.request.added_tools:  # A client that still sends its own may have changed them.
+            for item in summary.block.get("tools", ()):
+                self._more_tools(item)
         self.request.approvals.clear()
         self.reply_start = len(self.items)
 
@@ -228,6 +232,8 @@ class _Reader:
         found = read_tools(self.request, item, in_history=True)
         if item["type"] == "tool_search_output":
             found = [replace(tool, deferred=False) for tool in found]
+        else:
+            self.request.added_tools.append(item)
         for_model.tools = list({tool.name: tool for tool in (*for_model.tools, *found)}.values())
         if call_id := get(item, "call_id", str):
             names = ", ".join(tool.name for tool in found)
