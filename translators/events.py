@@ -212,6 +212,11 @@ class HiddenItems:
 
 
 @dataclass(slots=True)
+class Compacting:
+    """More of the summary that the client asked for has been written."""
+
+
+@dataclass(slots=True)
 class Compacted:
     """The history was replaced by this summary, which the client carries back sealed."""
 
@@ -241,6 +246,7 @@ Event = (
     | ToolsListed
     | ApprovalRequest
     | HiddenItems
+    | Compacting
     | Compacted
 )
 
@@ -262,6 +268,7 @@ class Outcome(StrEnum):
     STEP_CAP = "step_cap"
     CONTEXT_FULL = "context_full"
     STEERED = "steered"
+    INTERRUPTED = "interrupted"
     FAILED = "failed"
     TIME_LIMIT = "time_limit"
     STALLED = "stalled"

@@ -63,6 +63,7 @@ class ResponsesReply(Reply):
         self._seal = seal
         self._open: _OpenItem | None = None
         self._open_calls: dict[str, tuple[int, list[str]]] = {}  # Each one's index and pieces, by its id.
+        self._compaction: int | None = None  # This is the index of the item whose summary is being written.
         self._phase = ""
         self._length = 0  # The number of characters in finished messages.
         self._running: dict[str, int] = {}  # Each running server call's index in the output, by its id.
@@ -136,9 +137,12 @@ class ResponsesReply(Reply):
             case ev.HiddenItems(items):
                 sealed = self._seal.close(items)
                 self._add_whole("rs", {"type": "reasoning", "summary": [], "encrypted_content": sealed})
+            case ev.Compacting():
+                self._item_event("compaction.compacting", self._open_compaction())
             case ev.Compacted(summary):
-                sealed = self._seal.close([summary])
-                self._add_whole("cmp", {"type": "compaction", "encrypted_content": sealed})
+                index, self._compaction = self._open_compaction(), None
+                self.output[index]["encrypted_content"] = self._seal.close([summary])
+                self._done(index)
             case ev.ToolCall():
                 self._begin_server_call(event)
             case ev.ToolOutput():
@@ -167,6 +171,11 @@ class ResponsesReply(Reply):
 
     def _add_whole(self, prefix: str, fields: Json) -> None:
         self._done(self._add(prefix, fields))
+
+    def _open_compaction(self) -> int:
+        if self._compaction is None:
+            self._compaction = self._add("cmp", {"type": "compaction", "encrypted_content": ""})
+        return self._compaction
 
     def _extend_call(self, call_id: str, piece: str) -> None:
         index, pieces = self._open_calls[call_id]
@@ -290,6 +299,8 @@ class ResponsesReply(Reply):
 
     def body(self, ending: Ending) -> Json:
         self._close_item("completed" if ending.answered else "incomplete")
+        if self._compaction is not None:  # Without its summary, the item could not be sent back.
+            del self.output[self._compaction :]
         while self._running:
             self._done(self._running.popitem()[1], "incomplete")
         body = {
@@ -307,7 +318,7 @@ class ResponsesReply(Reply):
         if ending.answered:
             return {**body, "status": "completed"}
         reason = "content_filter" if ending.outcome is Outcome.CONTENT_FILTER else "max_output_tokens"
-        reason = "steered" if ending.outcome is Outcome.STEERED else reason
+        reason = ending.outcome.value if ending.outcome in (Outcome.STEERED, Outcome.INTERRUPTED) else reason
         return {**body, "status": "incomplete", "incomplete_details": {"reason": reason}}
 
     def error_body(self, ending: Ending, error: Failure) -> Json:
