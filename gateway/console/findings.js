@@ -85,6 +85,8 @@ function ending({ outcome, ended_by: who, error, steps, output_limit: limit, out
       return "The conversation outgrew the model's context window.";
     case "steered":
       return "The client sent a new instruction, which the next response took up.";
+    case "interrupted":
+      return "The client interrupted it.";
     case "cancelled":
       return who === "client" ? "The client left or cancelled it." : "The gateway was shutting down.";
     default:

@@ -25,8 +25,9 @@ from translators.items import Anchor, Call, Item, Json, Result, Text
 from translators.surfaces.reply import Reply
 from translators.surfaces.responses.listing import listed
 from translators.surfaces.sse import frame_events
-from translators.transcript.compaction import without_summary
+from translators.transcript.compaction import since_summary, summary_in, without_summary
 from translators.transcript.packing import pack
+from translators.transcript.recall import reply_text
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection
@@ -102,9 +103,12 @@ class TurnWriter:
     def _writes(self, ending: Ending, transcript: Transcript) -> list[Write]:
         plan, reply, items, writes = self._plan, self._reply, transcript.new_items, list[Write]()
         upstream_ids = orjson.dumps(transcript.upstream_ids)
-        recalls = self._policy.rounds is Rounds.RECALL
-        if recalls and (row := self._recall.row(without_summary(items), reply.text(), upstream_ids)):
-            writes.append(partial(store.recall.add, row=row))
+        if self._policy.rounds is Rounds.RECALL:
+            # The client's copy of the reply will be read from its newest compaction item on.
+            kept = since_summary(items)
+            text = reply_text(kept) if summary_in(items) else reply.text()
+            if row := self._recall.row(kept, text, upstream_ids):
+                writes.append(partial(store.recall.add, row=row))
         if not self._policy.is_stored:
             return writes
         packed = orjson.dumps(pack(items))

@@ -88,6 +88,7 @@ class ClientRequest:
     truncate: bool = False  # The client's own tool rounds may be shortened to fit the window too.
     compact: bool = False  # The turn only summarises its history.
     compact_threshold: float | None = None  # A prompt of more tokens than this is summarised first.
+    added_tools: list[Json] = field(default_factory=list)  # These are the history's `additional_tools` items.
     instructions: int = 0  # This many leading items belong to this request alone, and not to its history.
     new_input: list[Json] = field(default_factory=list)  # The request's own items, in their stored form.
     new_system: list[Json] = field(default_factory=list)  # A conversation's system prompt, if it changed.

@@ -12,6 +12,7 @@ from itertools import accumulate
 import orjson
 
 from translators.items import (
+    CALL_ID_PREFIX,
     Anchor,
     Call,
     Item,
@@ -26,7 +27,7 @@ from translators.items import (
 
 # pydantic-ai sends reasoning back inside the text.
 _THOUGHT = re.compile(r"<think>\n.*?(?:\n</think>|\Z)", re.DOTALL)
-_OUR_CALL = re.compile(r"call_([0-9a-f]{24})_\d+").fullmatch
+_OUR_CALL = re.compile(CALL_ID_PREFIX + r"([0-9a-f]{24})_\d+").fullmatch
 
 
 def denial(call_id: str, reason: str) -> Result:
@@ -35,7 +36,7 @@ def denial(call_id: str, reason: str) -> Result:
 
 
 def our_call_id(token: str, number: int) -> str:
-    return f"call_{token}_{number}"
+    return f"{CALL_ID_PREFIX}{token}_{number}"
 
 
 @dataclass(slots=True)
@@ -83,7 +84,7 @@ class Digest:
         for span in spans:
             self._add_inputs(items[position : span.start])
             reply = items[span.start : span.end]
-            span.digest = self.add_reply(_text(reply), _client_calls(reply))
+            span.digest = self.add_reply(reply_text(reply), _client_calls(reply))
             position = span.end
         self._add_inputs(items[position:])
 
@@ -123,7 +124,7 @@ def _edited(sent: list[Item], saved: list[Item]) -> bool:
 
     Clients drop the text beside calls, rejoin it, or put the reasoning in front. None of those is an edit.
     """
-    text, messages = _no_spaces(_text(sent)), [_no_spaces(_text([item])) for item in saved]
+    text, messages = _no_spaces(reply_text(sent)), [_no_spaces(reply_text([item])) for item in saved]
     original = "".join(messages)
     if original.endswith(text) and len(text) in accumulate(map(len, reversed(messages)), initial=0):
         return False
@@ -133,8 +134,8 @@ def _edited(sent: list[Item], saved: list[Item]) -> bool:
 
 def merge_sealed(sent: list[Item], sealed: list[Item]) -> list[Item]:
     """Replace the items that the client saw with the sealed ones, but keep messages that it wrote itself."""
-    known = _no_spaces(_text(sealed))
-    own = [item for item in sent if isinstance(item, Message) and _no_spaces(_text([item])) not in known]
+    known = _no_spaces(reply_text(sealed))
+    own = [item for item in sent if isinstance(item, Message) and _no_spaces(reply_text([item])) not in known]
     # Anchors are left out, since the turn may have failed after these items were sealed.
     kept = [item for item in sealed if not isinstance(item, Anchor)]
     return [*own, *kept]
@@ -153,6 +154,6 @@ def _client_calls(items: list[Item]) -> list[Call]:
     return [item for item in items if isinstance(item, Call) and not item.server]
 
 
-def _text(items: list[Item]) -> str:
+def reply_text(items: list[Item]) -> str:
     replies = [item for item in items if isinstance(item, Message) and item.role == "assistant"]
     return "".join([part.text for reply in replies for part in reply.parts if isinstance(part, Text)])
