@@ -1,9 +1,11 @@
 """The transcript and the request around it, in a form that belongs to no API or provider.
 
-Apart from `exact` and `unsigned`, nothing here is changed once it is built; use `dataclasses.replace`. The
-classes are not frozen only because frozen ones are three times slower to make, and a history makes hundreds.
+Apart from `exact`, `unsigned` and `receipts`, nothing here is changed once it is built; use
+`dataclasses.replace`. The classes are not frozen only because frozen ones are three times slower to make, and
+a history makes hundreds.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -64,8 +66,9 @@ CLIENT_COPY = Origin("", "", "")
 
 @dataclass(slots=True, kw_only=True)
 class _Item:
-    """What the running turn knows about an item. These fields are never stored or compared."""
+    """What the gateway knows about an item. Only `receipts` is stored or compared."""
 
+    receipts: Sequence[str] = ()  # These are digests of texts that guards need not see again.
     exact: bool = field(default=False, compare=False)  # It is as the model made it, and needs no recall.
     unsigned: bool = field(default=False, compare=False)  # A provider refused its signature.
     source: "Native | None" = field(default=None, compare=False, repr=False)  # The client's own words for it.

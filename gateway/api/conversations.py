@@ -10,7 +10,8 @@ import orjson
 
 from gateway import store
 from gateway.api.endpoint import RequestContext
-from gateway.state.history import resolve_references
+from gateway.api.guarding import guard_request
+from gateway.state.history import StoredHistory, resolve_references
 from gateway.store.rows import Entry, Owner, expiry
 from translators.errors import Invalid
 from translators.items import Json
@@ -28,13 +29,13 @@ _MAX_ITEMS = 20
 
 async def create(context: RequestContext) -> Json:
     body = await context.json(optional=True)
+    owner, entries = _owner(context, body), await _entries(context, body)
     row = {
         "id": f"conv_{secrets.token_hex(12)}",
         "created_at": time.time(),
         "expires_at": expiry(context.snapshot.config.retention.conversations),
         "metadata": orjson.dumps(read_metadata(body)),
     }
-    owner, entries = _owner(context, body), await _entries(context, body)
     await context.database.write(store.conversations.create, owner, row, entries)
     return _shown(await context.database.read(store.conversations.get, context.key, str(row["id"])))
 
@@ -46,6 +47,7 @@ async def retrieve(context: RequestContext) -> Json:
 async def update(context: RequestContext) -> Json:
     if "metadata" not in (body := await context.json()):
         raise Invalid("metadata", "is required", "missing_required_parameter")
+    await guard_request(context, body, StoredHistory(), await context.seal())
     metadata, named = read_metadata(body), context.id("id")
     return _shown(
         await context.database.write(store.conversations.set_metadata, context.key, named, metadata)
@@ -88,15 +90,16 @@ async def delete_item(context: RequestContext) -> Json:
 
 
 async def _entries(context: RequestContext, body: Json) -> list[Entry]:
-    """Items are read now, so that a bad one is refused here and does not spoil every later turn."""
+    """Items are read now, so that a bad one spoils no later turn. The whole body is guarded in place."""
     items = get(body, "items", list) or []
     if len(items) > _MAX_ITEMS:
         raise Invalid("items", f"can hold at most {_MAX_ITEMS}")
     await resolve_references(items, "items", context.key, context.database)
+    await guard_request(context, body, StoredHistory(), seal := await context.seal())
     request = ClientRequest("responses", "", body, context.warnings())
-    read_input(request, body, "items", await context.seal())
+    read_input(request, body, "items", seal)
     context.access.check_stored(request.stored_ids)
-    return store.conversations.inputs(listed(items, secrets.token_hex(12), keep_ids=False))
+    return store.conversations.inputs(listed(body.get("items") or [], secrets.token_hex(12), keep_ids=False))
 
 
 def _owner(context: RequestContext, body: Json) -> Owner:

@@ -85,6 +85,8 @@ class Approvals:
         ids = [*call_ids, *(call_id + _RESULT for call_id in call_ids)]
         rows = await self._database.read(store.recall.find_approvals, self._plan.owner, ids)
         items = [item for row_id in ids if row_id in rows for item in unpack(orjson.loads(rows[row_id]))]
+        if guards := self._plan.guards:
+            items = await guards.restored(items)
         proposals = {item.id: item for item in items if isinstance(item, Call)}
         return proposals, {item.call_id: item for item in items if isinstance(item, Result)}
 

@@ -9,7 +9,14 @@ from gateway.store.database import StoreFailure
 from translators.items import Call, Item, Json, Reasoning, Result
 from translators.surfaces.request import ClientRequest
 from translators.transcript.packing import pack, unpack
-from translators.transcript.recall import Digest, ReplySpan, find_replies, has_our_calls, restore_reply
+from translators.transcript.recall import (
+    Digest,
+    ReplySpan,
+    find_replies,
+    has_our_calls,
+    is_unedited,
+    restore_reply,
+)
 
 _MISS = "history: an earlier reply was not recalled, so any tool rounds and reasoning in it are missing"
 _ANONYMOUS = (
@@ -57,9 +64,10 @@ class Recall:
         if not plan.snapshot.config.recall or not (has_servers or has_our_calls(items)):
             return items
         spans = find_replies(items)
+        shown = plan.guards.as_shown(items) if plan.guards else items
         # Without a known person, two people with the same history would get each other's rounds.
         if has_servers and (plan.request.user or grants is None or grants.single_user):
-            self._digest = Digest(items, spans)
+            self._digest = Digest(shown, spans)
         spans = [span for span in spans if not any(item.exact for item in items[span.start : span.end])]
         wanted = [span for span in spans if span.tokens or span.digest]
         # A client that carries its rounds would have sent them, so a reply without any had none.
@@ -77,9 +85,18 @@ class Recall:
                     plan.request.warnings.note(_MISS)
             elif native := [item for (packed,) in saved for item in unpack(orjson.loads(packed))]:
                 end = _end_of_saved(items, span, native)
-                history += items[position : span.start] + restore_reply(items[span.start : end], native)
+                history += items[position : span.start]
+                history += await self._restore_reply(items[span.start : end], shown[span.start : end], native)
                 position = end
         return history + items[position:] if position else items
+
+    async def _restore_reply(self, sent: list[Item], shown: list[Item], saved: list[Item]) -> list[Item]:
+        """`shown` is `sent` before the input guards, whose changes must not pass for the client's edits."""
+        if guards := self._plan.guards:
+            saved = await guards.restored(saved)
+            if shown != sent and is_unedited(shown, saved):
+                return saved
+        return restore_reply(sent, saved)
 
     async def _find(self, spans: list[ReplySpan]) -> dict[str, set[bytes]]:
         database = self._plan.process.database

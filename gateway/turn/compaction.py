@@ -90,6 +90,8 @@ class Compactor:
             tools=self._plan.request.added_tools,
             beside_messages=beside_messages,
         )
+        if guards := self._plan.guards:
+            guards.mark([summary])
         self._transcript.compact(summary, items[:count] + compaction.continue_from(summary, system))
         return Compacted(summary, room)
 
@@ -133,7 +135,7 @@ class Compactor:
                 self._output.add([Compacting()])
                 if record:
                     await self._output.flush()
-        return summary
+        return await self._plan.guards.output(summary) if self._plan.guards else summary
 
     async def _ask(self, opaque: list[Item], summary: str, piece: str) -> Step | Failure:
         earlier = f"<summary_so_far>\n{summary}\n</summary_so_far>\n\n" if summary else ""
@@ -150,6 +152,8 @@ class Compactor:
         params = {name: value for name, value in base.params.items() if name == "service_tier"}
         result = await self._caller.call(replace(request, params=params, extra=base.extra), self.steps, None)
         self.route, self.usage, reply = result.route, replace(result.usage), result.reply
+        if isinstance(reply, Failure) and self._plan.guards:
+            return await self._plan.guards.failure(reply)
         if isinstance(reply, Step) and reply.prompt.keep and reply.upstream_id:
             self._transcript.upstream_ids.append(f"{self.route.provider.name}: {reply.upstream_id}")
         return reply

@@ -69,6 +69,8 @@ class Loop:
         self._window = Window(plan, self.transcript)
         self._cap = plan.limits.max_steps or inf
         self._corrected = False
+        self._output_guards = plan.guards if plan.guards and plan.guards.holds_output else None
+        self._rewritten = False  # A guard changed the latest step, so the provider's copy is not ours.
         # A forced choice holds until it has been met. If it held longer, the model could never answer.
         self._choice_met = bool(plan.request.approvals)
 
@@ -158,6 +160,8 @@ class Loop:
             self.transcript.add_note(LAST_STEP)
         # With an output format only the last step's text is content, and no step is known to be the last.
         live = self._output.streaming and not (self._base.format and self._toolbox.runs_tools)
+        guards = self._output_guards
+        live = live and not guards
         reclaimed = False
         while True:
             self._send_hidden_items(more_to_come=True)
@@ -174,11 +178,13 @@ class Loop:
             if reason == "malformed_call" and self._recover_from_malformed_call(last):
                 return None
             if reason != "context" or self.steps == 1 or self._output.partly_shown:
-                raise reply
+                raise await guards.failure(reply) if guards else reply
             if reclaimed or not (reclaimed := self._window.after_overflow(request)):
                 raise _ContextFull
         if self._toolbox.runs_tools and reply.usage and (reply.calls or reply.stop is Stop.PAUSE):
             self._window.observe(request, reply.usage.input)
+        if guards:
+            self._rewritten = await guards.step(reply, self._warnings)
         return reply
 
     def _recover_from_malformed_call(self, last: bool) -> bool:
@@ -219,7 +225,7 @@ class Loop:
         if calls:
             self._calls.assign(calls, step)
         final = last or not (calls or step.stop is Stop.PAUSE)
-        self._record(step, final, whole=finished and calls == made)
+        self._record(step, final, whole=finished and calls == made and not self._rewritten)
 
         if not finished:
             if step.stop is Stop.CONTEXT and self.steps > 1:
@@ -240,6 +246,8 @@ class Loop:
         """Add the step to the transcript, and show what has not been shown of it."""
         transcript, provider = self.transcript, self.route.provider
         transcript.new_items += step.items
+        if guards := self._plan.guards:  # Reasoning is sealed as soon as it is shown.
+            guards.mark(step.items)
         self._output.partly_shown = None
         if step.prompt.keep and step.upstream_id:
             transcript.upstream_ids.append(f"{provider.name}: {step.upstream_id}")
@@ -263,6 +271,8 @@ class Loop:
         self.transcript.add_note(advice.nudge)
 
     def _send_hidden_items(self, more_to_come: bool) -> None:
+        if guards := self._plan.guards:  # Items need their receipts before they are sealed or stored.
+            guards.mark(self.transcript.new_items)
         if self._policy.rounds is Rounds.CLIENT and (items := self.transcript.take_hidden(more_to_come)):
             self._output.add([ev.HiddenItems(items)])
 

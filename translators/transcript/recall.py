@@ -119,6 +119,12 @@ def restore_reply(sent: list[Item], saved: list[Item]) -> list[Item]:
     return [*items, *sent_calls.values()]
 
 
+def is_unedited(sent: list[Item], saved: list[Item]) -> bool:
+    """Whether a client sent back a reply's text and calls as it got them."""
+    calls = [[(call.id, _call_key(call)) for call in _client_calls(items)] for items in (sent, saved)]
+    return calls[0] == calls[1] and not _edited(sent, saved)
+
+
 def _edited(sent: list[Item], saved: list[Item]) -> bool:
     """Whether the client changed the text of a reply.
 

@@ -1,6 +1,7 @@
 """Read a `response.create` frame as a turn."""
 
 from gateway.api.endpoint import RequestContext
+from gateway.api.guarding import guard_request
 from gateway.api.turns import plan_request
 from gateway.state.history import StoredHistory, load_history, resolve_references
 from gateway.state.memory import ConnectionMemory
@@ -30,11 +31,12 @@ async def read_turn(context: RequestContext, frame: Json, memory: ConnectionMemo
         history = await _load(context, named)
     if not (generate or history.items):
         history.items.append([])  # A warm-up needs no input, and an empty reply stands in for it.
-    request = SURFACE.parse(body, warnings, seal, history)
+    guards, guarded = await guard_request(context, body, history, seal)
+    request = SURFACE.parse(body, warnings, seal, guarded)
     request.streams_arguments_by_default = True
     if named.previous_id:
         _check_outputs(request)
-    return Turn(plan_request(SURFACE, context, request, history), SURFACE, history, seal, generate)
+    return Turn(plan_request(SURFACE, context, request, history, guards), SURFACE, history, seal, generate)
 
 
 async def _load(context: RequestContext, named: HistoryRef) -> StoredHistory:

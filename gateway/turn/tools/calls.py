@@ -38,7 +38,7 @@ class CallRouter:
 
     @cached_property
     def _dispatcher(self) -> Dispatcher:
-        return Dispatcher(self._toolbox, self._plan.limits, self._transcript.history)
+        return Dispatcher(self._toolbox, self._plan.limits, self._transcript.history, self._plan.guards)
 
     def assign(self, calls: list[Call], step: Step) -> None:
         """Mark the calls that the gateway runs, and give every call its id. Do this before recording."""

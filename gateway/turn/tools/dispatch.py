@@ -1,4 +1,4 @@
-"""Run one step's calls of server tools, under the turn's guards."""
+"""Run one step's calls of server tools, under the turn's limits."""
 
 import asyncio
 import json
@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from gateway.config.schema import TurnConfig
+from gateway.guards.guards import Guards
 from gateway.tools.base import Output
 from gateway.turn.output import TurnOutput
 from gateway.turn.tools import search
@@ -30,7 +31,10 @@ class _Job:
 
 
 class Dispatcher:
-    def __init__(self, toolbox: Toolbox, limits: TurnConfig, history: list[Item]) -> None:
+    def __init__(
+        self, toolbox: Toolbox, limits: TurnConfig, history: list[Item], guards: Guards | None = None
+    ) -> None:
+        self._guards = guards
         self._toolbox = toolbox
         self._limits = limits
         self._failures: Counter[str] = Counter()
@@ -85,10 +89,14 @@ class Dispatcher:
     async def _work(self, job: _Job, after: list[asyncio.Task[None]]) -> None:
         if after:
             await asyncio.wait(after)
+            if any(task.cancelled() or task.exception() for task in after):
+                raise asyncio.CancelledError  # An earlier call has ended the turn.
         async with self._slots:
             with self._toolbox.timeline.tool(job.event) as run:
                 parts, job.status = await self._answer(job)
-                job.parts, run.result = self._bounded(parts), job.status
+                run.result = job.status
+                # A guard reads the whole result, since a cut could split what it looks for.
+                job.parts = self._bounded(await self._guards.tool_result(parts) if self._guards else parts)
             # Count failures in call order and before the next call starts, so that a call which was
             # waiting for a slot is refused if its tool has just been switched off.
             while self._uncounted and self._uncounted[0].parts is not None:

@@ -1,0 +1,1 @@
+"""The operator's guards, which change or refuse the texts that pass through the gateway."""
