@@ -17,15 +17,18 @@ from translators.items import Json
 from translators.surfaces.common import read_user
 from translators.surfaces.embeddings import EmbeddingsRequest
 from translators.surfaces.request import ClientRequest
+from translators.surfaces.tags import without_tags
 from translators.wires.wire import EmbeddingBatch
+
+KIND = "embeddings"
 
 
 async def create(context: RequestContext) -> Json | None:
     body = await context.json()
     request, user = EmbeddingsRequest(body), context.user() or read_user(body, "user")
-    plan = context.plan(ClientRequest("embeddings", request.model, body, context.warnings(), user=user))
+    plan = context.plan(ClientRequest(KIND, request.model, body, context.warnings(), user=user))
     work = partial(_embed, request, plan.limits.request_timeout)
-    return await run_billable(context.exchange, plan, work, "embeddings")
+    return await run_billable(context.exchange, plan, work, KIND)
 
 
 async def _embed(request: EmbeddingsRequest, timeout: float | None, failover: Failover) -> Json:
@@ -38,7 +41,7 @@ async def _embed(request: EmbeddingsRequest, timeout: float | None, failover: Fa
             if route.wire.embed is None:
                 wire = route.target.profile.wire
                 raise Unsupported("model", f"{route.name} makes no embeddings: the {wire} wire has none.")
-            extra = fit_extra(request.extra, route.target, attempt.warnings)
+            extra = fit_extra(without_tags(request.extra), route.target, attempt.warnings)
             check_inputs(request.inputs, route.target, attempt.warnings)
             while inputs := next_batch(request.inputs[len(vectors) :], route.wire.embed_batch, route.target):
                 lookup = route.wire.embed(route.target, EmbeddingBatch(inputs, request.dimensions, extra))

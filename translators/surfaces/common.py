@@ -54,6 +54,12 @@ def read_user(holder: Json, name: str) -> str | None:
     return user or None
 
 
+def named_user(body: Json) -> str | None:
+    """The end user that a body names in any surface's way, for a request that its surface can't parse."""
+    user = read_user(body, "safety_identifier") or read_user(body, "user")
+    return user or inside(body, "metadata", lambda metadata: read_user(metadata, "user_id"))
+
+
 def _read_option(request: ClientRequest, body: Json, name: str) -> None:
     match name:
         case "temperature" | "top_p":

@@ -12,6 +12,7 @@ from translators.surfaces.messages.references import note_references
 from translators.surfaces.messages.signatures import DIALECT
 from translators.surfaces.messages.tools import is_closed, read_choice, read_tool
 from translators.surfaces.request import ClientRequest, History, RequestedServer
+from translators.surfaces.tags import without_tags
 from translators.surfaces.tools import without_repeats
 from translators.transcript.packing import Seal
 
@@ -35,7 +36,7 @@ def parse(body: Json, warnings: Warnings, seal: Seal, history: History | None = 
     _read_gateway_fields(request, body)
     for_model = request.for_model
     source = for_model.source = Native(
-        {name: body[name] for name in body if name not in _GATEWAY_FIELDS}, DIALECT
+        without_tags({name: body[name] for name in body if name not in _GATEWAY_FIELDS}), DIALECT
     )
     for_model.client_loads_tools = True
     if body.get("tools"):
