@@ -9,6 +9,7 @@ from typing import TypeVar
 from gateway.admission.failover import Failover
 from gateway.admission.plan import Plan
 from gateway.admission.record import TurnDetails, report
+from gateway.admission.refusal import Refusal, is_refusal
 from gateway.runtime.process import shutting_down
 from translators.errors import Failure, ProviderFailure
 from translators.events import Ending, Outcome
@@ -36,7 +37,10 @@ class Admission:
         self._stopped: Failure | None = None
 
     async def enter(self, prepare: Callable[[], Awaitable[None]] | None = None) -> dict[str, str]:
-        """Admit the request, or refuse it with nothing held, also if `prepare` fails. Returns headers."""
+        """Admit the request, or refuse it with nothing held, also if `prepare` fails. Returns headers.
+
+        The transport reports such a refusal, as it does those that come before there is a plan.
+        """
         plan, process = self.plan, self.plan.process
         try:
             if process.closing or len(process.running) >= plan.snapshot.config.max_turns:
@@ -48,9 +52,8 @@ class Admission:
             headers = await plan.meter.enter()
             if prepare:
                 await prepare()
-        except BaseException as refusal:
+        except BaseException:
             process.running.discard(self.stop)
-            process.metrics.refusals(getattr(refusal, "code", "internal_error")).inc()
             await plan.meter.release()
             raise
         return headers
@@ -105,10 +108,28 @@ class Admission:
             ended_at=int(time.time()),
         )
 
+    async def _refuse(self, failure: Failure, kind: str, turn: TurnDetails | None) -> None:
+        """Some faults show only after admission, such as a tool server that the key has no grant for."""
+        plan = self.plan
+        Refusal(
+            failure=failure,
+            access=plan.access,
+            request=plan.request,
+            kind=kind,
+            request_id=plan.request_id,
+            received=plan.received,
+            reply_id=turn.reply.id if turn else "",
+        ).report(plan.process, plan.snapshot)
+        await plan.meter.release()
+
     async def settle(self, ending: Ending, kind: str, turn: TurnDetails | None = None) -> None:
         """`kind` is the `surface` of the request's record."""
         plan, model = self.plan, self.plan.model.name
         plan.process.running.discard(self.stop)
+        did_work = self.failover.attempts or (turn and turn.tools)
+        if ending.error and is_refusal(ending.error) and not did_work:
+            await self._refuse(ending.error, kind, turn)
+            return
         try:
             model = report(plan, self.failover, ending, kind, turn)
         except Exception:  # A failed report must not cost the client its reply, or the ledger its usage.

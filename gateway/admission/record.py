@@ -7,17 +7,23 @@ from dataclasses import dataclass
 
 import orjson
 
+from gateway.admission.bodies import fit_body
+from gateway.admission.explanations import MAX_MESSAGE, explain, safe_message, safe_provider_message
 from gateway.admission.failover import Failover
 from gateway.admission.plan import Plan
 from gateway.providers.attempt import Attempt
+from gateway.runtime.process import Process
+from gateway.runtime.snapshot import Snapshot
+from gateway.store.rows import expiry
 from gateway.telemetry.timeline import ToolRun
-from translators.errors import ProviderFailure
+from translators.errors import Failure, ProviderFailure
 from translators.events import Ending, Outcome
 from translators.items import Json
 from translators.surfaces.reply import Reply
 
 _MAX_ATTEMPTS = 1000
-_MAX_BODY = 256 * 1024
+_MAX_PARAM = 100
+_NO_FAILURE: Json = dict.fromkeys(("error", "explanation", "error_message", "error_param"))
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +33,8 @@ class TurnDetails:
     reply: Reply
     conversation_id: str | None
     tools: Sequence[ToolRun]
+    compactions: int
+    awaits_approval: bool
 
 
 def report(plan: Plan, failover: Failover, ending: Ending, kind: str, turn: TurnDetails | None) -> str:
@@ -55,8 +63,10 @@ def report(plan: Plan, failover: Failover, ending: Ending, kind: str, turn: Turn
         "request_id": plan.request_id,
         "reply_id": turn.reply.id if turn else "",
         "key": plan.access.name,
+        "team": plan.access.team and plan.access.team.name,
         "user": request.user,
         "session": request.session,
+        "tags": request.tags,
         "conversation": turn and turn.conversation_id,
         "surface": kind,
         "stream": request.stream,
@@ -64,7 +74,8 @@ def report(plan: Plan, failover: Failover, ending: Ending, kind: str, turn: Turn
         "target": ending.provider and f"{ending.provider}/{ending.model}",
         "outcome": ending.outcome.value,
         "ended_by": _ended_by(ending),
-        "error": error and {"status": error.status, "code": error.code},  # A message can quote the prompt.
+        **(failure_fields(error) if error else _NO_FAILURE),
+        "awaits_approval": bool(turn and turn.awaits_approval and not error),
         "raw_stop_reason": ending.raw_stop_reason,
         "output_limit": limit,
         "output_limit_source": source,
@@ -72,6 +83,7 @@ def report(plan: Plan, failover: Failover, ending: Ending, kind: str, turn: Turn
         "first_token_seconds": first and _rounded(first - started),
         "overhead_seconds": _rounded(overhead),
         "steps": ending.steps,
+        "compactions": turn.compactions if turn else 0,
         "usage": ending.usage,
         "attempts": [_attempt(each, started) for each in attempts[:_MAX_ATTEMPTS]],
         "tools": [
@@ -83,19 +95,62 @@ def report(plan: Plan, failover: Failover, ending: Ending, kind: str, turn: Turn
     line = orjson.dumps(record)
     if config.telemetry.log_turns:
         process.log.write(line)
-    if turn and config.telemetry.bodies and request.store is not False:
-        line = orjson.dumps(record | {"bodies": _bodies(request.body, turn.reply, ending)})
-    row = plan.new_row(config.retention.turns) | {"id": plan.request_id, "created_at": record["time"]}
-    row |= {"reply_id": record["reply_id"], "outcome": record["outcome"], "record": line}
-    process.ledger.add_record(row)
+    if config.telemetry.bodies and request.store is not False:
+        bodies = (_bodies(request.body, turn.reply, ending) if turn else {}) | _messages(error, attempts)
+        line = orjson.dumps(record | {"bodies": bodies}) if bodies else line
+    store_record(process, plan.snapshot, record, line)
     return plan.model.name if answered or plan.model.configured else label
+
+
+def store_record(process: Process, snapshot: Snapshot, record: Json, data: bytes) -> None:
+    """`data` is the record as it is to be stored."""
+    process.ledger.add_record(
+        {
+            "id": record["request_id"],
+            "owner": record["key"] or "",
+            "end_user": record["user"] or "",
+            "created_at": record["time"],
+            "expires_at": expiry(snapshot.config.retention.turns),
+            "reply_id": record["reply_id"],
+            "outcome": record["outcome"],
+            "record": data,
+        }
+    )
+
+
+def failure_fields(failure: Failure) -> Json:
+    return {
+        "error": {"status": failure.status, "code": failure.code},
+        "explanation": explain(failure),
+        "error_message": safe_message(failure),
+        # A provider's `param` is free text, so it could quote the prompt.
+        "error_param": None
+        if isinstance(failure, ProviderFailure) or not failure.param
+        else failure.param[:_MAX_PARAM],
+    }
+
+
+def caller_attributes(plan: Plan, ending: Ending) -> Json:
+    """What a tracing backend can group a turn's span by."""
+    access, request = plan.access, plan.request
+    return {
+        "turngate.key": access.name,
+        "turngate.team": access.team and access.team.name,
+        "user.id": request.user,
+        "session.id": request.session,
+        "turngate.tags": request.tags or None,
+        "turngate.cost_usd": ending.usage.cost,
+    }
 
 
 def _attempt(attempt: Attempt, origin: float) -> Json:
     return {
         "step": attempt.step,
         "target": attempt.route.name,
+        "kind": attempt.kind,
         "result": attempt.result,
+        "targets_fault": attempt.targets_fault,
+        "message": attempt.message and safe_provider_message(attempt.result, attempt.message),
         "status": attempt.status,
         "provider_request_id": attempt.request_id,
         **_when(attempt, origin),
@@ -144,5 +199,14 @@ def _output_limit(asked: int | None, last: Attempt | None) -> tuple[int | None, 
 
 def _bodies(request: Json, reply: Reply, ending: Ending) -> Json:
     answer = reply.error_body(ending, ending.error) if ending.error else reply.body(ending)
-    bodies = {"request": request, "reply": answer}
-    return {name: orjson.dumps(body)[:_MAX_BODY].decode(errors="ignore") for name, body in bodies.items()}
+    fitted = {"request": fit_body(request), "reply": fit_body(answer)}
+    cut = [name for name, (_, was_cut) in fitted.items() if was_cut]
+    return {name: text for name, (text, _) in fitted.items()} | {"cut": cut}
+
+
+def _messages(error: Failure | None, attempts: list[Attempt]) -> Json:
+    """Any message can quote the prompt, so these are kept with the bodies, and hidden with them."""
+    messages = [each.message and each.message[:MAX_MESSAGE] for each in attempts[:_MAX_ATTEMPTS]]
+    if not (error or any(messages)):
+        return {}
+    return {"error_message": error and error.message[:MAX_MESSAGE], "attempt_messages": messages}

@@ -34,7 +34,7 @@ async def run_billable(
 ) -> Json | None:
     """Admit, run and settle a billable request that is not a turn. `kind` names it in its record."""
     admission = Admission(plan)
-    exchange.add_headers(await admission.enter())
+    exchange.admit(await admission.enter())
 
     async def watch() -> None:
         await exchange.until_disconnect()

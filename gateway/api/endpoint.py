@@ -1,23 +1,29 @@
 """Bind a handler to a route. Authentication belongs to the matched route, and is on unless it opts out."""
 
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from starlette.types import Receive, Scope, Send
 
 from gateway.accounts.access import Access
+from gateway.admission.admission import internal_error
 from gateway.admission.plan import Plan, make_plan
+from gateway.admission.refusal import Refusal
 from gateway.api.exchange import Exchange
 from gateway.runtime.process import Process
 from gateway.runtime.snapshot import Snapshot
 from gateway.state.history import valid_id
 from gateway.store.database import Database
 from gateway.store.seal import KeyedSeal
-from translators.errors import Warnings
+from translators.errors import Failure, Warnings
 from translators.items import Json
-from translators.surfaces.common import read_user
+from translators.surfaces.common import named_user, read_user
 from translators.surfaces.request import ClientRequest
 from translators.surfaces.responses.listing import page
+from translators.surfaces.tags import read_tags
+
+_UNIDENTIFIED = Access()
 
 
 @dataclass(slots=True)
@@ -27,16 +33,46 @@ class RequestContext:
     exchange: Exchange
     process: Process
     snapshot: Snapshot
-    access: Access = field(default_factory=Access)
+    access: Access = _UNIDENTIFIED
+    kind: str = ""  # Only a billable request has one. It is the `surface` of its record.
+    body: Json = field(default_factory=dict)
+    request: ClientRequest | None = None  # This is set once the body has been parsed.
 
     async def json(self, optional: bool = False) -> Json:
-        return await self.exchange.json(self.snapshot.config.max_body, optional)
+        self.body = await self.exchange.json(self.snapshot.config.max_body, optional)
+        return self.body
 
     def plan(self, request: ClientRequest, last_target: str = "") -> Plan:
-        exchange = self.exchange
+        exchange, self.request = self.exchange, request
+        request.session = exchange.session()
+        request.tags = read_tags(request.body, exchange.tag_headers(), request.warnings)
         return make_plan(
             self.process, self.snapshot, self.access, request, exchange.id, exchange.received, last_target
         )
+
+    def report_refusal(self, failure: Failure) -> None:
+        """Every transport calls this with the failure that ends a request."""
+        if not self.kind or self.exchange.admitted or failure.status == 499:  # A 499's client has left.
+            return
+        Refusal(
+            failure=failure,
+            access=None if self.access is _UNIDENTIFIED else self.access,
+            request=self.request or self._readable_part(),
+            kind=self.kind,
+            request_id=self.exchange.id,
+            received=self.exchange.received,
+        ).report(self.process, self.snapshot)
+
+    def _readable_part(self) -> ClientRequest:
+        """Whose a request is that could not be parsed. Its record must be erased with that end user."""
+        body, model = self.body, self.body.get("model")
+        request = ClientRequest(self.kind, model if isinstance(model, str) else "", body, Warnings())
+        request.stream, request.session = body.get("stream") is True, self.exchange.session()
+        with suppress(Failure):
+            request.user = self.user() or named_user(body)
+        with suppress(Failure):
+            request.tags = read_tags(body, self.exchange.tag_headers(), request.warnings)
+        return request
 
     @property
     def key(self) -> str:
@@ -75,10 +111,16 @@ class Endpoint:
     process: Process
     handler: Handler
     guard: Guard | None
+    kind: str = ""  # A billable route has one, and its refusals are recorded under it.
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        context = RequestContext(scope["exchange"], self.process, self.process.snapshot)
-        if self.guard:
-            context.access = await self.guard(context)
-        if (body := await self.handler(context)) is not None:
+        context = RequestContext(scope["exchange"], self.process, self.process.snapshot, kind=self.kind)
+        try:
+            if self.guard:
+                context.access = await self.guard(context)
+            body = await self.handler(context)
+        except Exception as error:
+            context.report_refusal(error if isinstance(error, Failure) else internal_error())
+            raise
+        if body is not None:
             await context.exchange.respond_json(body)

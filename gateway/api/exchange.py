@@ -11,11 +11,14 @@ from starlette.types import Receive, Scope, Send
 from gateway.store.rows import new_token
 from translators.errors import Failure
 from translators.items import Json
+from translators.surfaces import tags
 from translators.surfaces.fields import read_body
 from translators.surfaces.reply import openai_error
 from translators.surfaces.surface import Surface
 
 _BODY_SILENCE = 60
+_SESSION_HEADERS = (b"x-claude-code-session-id", b"session-id", b"session_id", b"x-session-id")
+_TAG_HEADERS = frozenset(name.encode() for name in tags.HEADERS)
 JSON = b"application/json"
 
 
@@ -40,6 +43,7 @@ class Exchange:
         self.id = new_request_id()
         self.extra_headers = [(b"x-request-id", self.id.encode())]
         self.started = False
+        self.admitted = False  # From then on, its admission reports how it ends.
         self.received = 0.0  # This is when the whole body had arrived.
         self.versioned = scope["path"].startswith("/v1")
         self.surface: Surface | None = None  # The client speaks this dialect. OpenAI's is the default.
@@ -48,6 +52,24 @@ class Exchange:
         self.surface = surface
         if surface.request_id_header:
             self.add_headers({surface.request_id_header: self.id})
+
+    def admit(self, headers: dict[str, str]) -> None:
+        """Note that the request was admitted, with these headers for its reply."""
+        self.admitted = True
+        self.add_headers(headers)
+
+    def session(self) -> str | None:
+        for name in _SESSION_HEADERS:
+            if session := self.headers.get(name):
+                return session[:200].decode(errors="replace")
+        return None
+
+    def tag_headers(self) -> dict[str, str]:
+        if self.headers.keys().isdisjoint(_TAG_HEADERS):
+            return {}
+        return {
+            name: self.list_header(name).encode("latin-1").decode(errors="replace") for name in tags.HEADERS
+        }
 
     def header(self, name: str) -> str:
         return self.headers.get(name.lower().encode(), b"").decode(errors="replace")
