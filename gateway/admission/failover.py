@@ -48,17 +48,23 @@ class Failover:
         operators_timeouts = _TIMEOUTS.isdisjoint(plan.request.limits)
         # A target is blamed only once, or one request's retries could start its cooldown.
         blamed: set[str] = set()
+        tried: set[str] = set()
         try:
             while True:
                 route = queue.route
                 attempt = self.last = Attempt(step, route, Warnings(warnings.reject), queue.has_fallback)
+                if tried:
+                    attempt.kind = "retry" if route.name in tried else "fallback"
+                tried.add(route.name)
                 try:
                     result = await send(attempt)
                 except Failure as failure:
+                    attempt.message = failure.message
                     if repair and not attempt.sent and (reason := repair(attempt, failure)):
                         metrics.retries(route.provider.name, reason).inc()
                         continue
                     at_fault = is_targets_fault(failure, operators_timeouts, bool(attempt.first_output))
+                    attempt.targets_fault = at_fault
                     if at_fault and route.name not in blamed:
                         blamed.add(route.name)
                         health.failed(route)

@@ -7,7 +7,7 @@ from starlette.exceptions import HTTPException
 from starlette.routing import Route, Router
 from starlette.types import Receive, Scope, Send
 
-from gateway.admission.admission import internal_error
+from gateway.admission.admission import TOKEN_COUNT, internal_error
 from gateway.api import catalog, console, conversations, embeddings, operations, stored, turns
 from gateway.api.auth import Authenticator, Exposure
 from gateway.api.endpoint import Endpoint, Guard, Handler
@@ -20,7 +20,6 @@ from translators.surfaces.surface import Surface
 log = logging.getLogger("turngate")
 
 KEYED: list[tuple[str, str, Handler]] = [
-    ("POST", "/embeddings", embeddings.create),
     ("GET", "/models", catalog.list_models),
     ("GET", "/models/{model:path}", catalog.get_model),
     ("GET", "/tools", catalog.list_tools),
@@ -61,11 +60,16 @@ class Api:
             (auth.identify_scraper, [("GET", "/metrics", operations.metrics)]),
             (None, OPEN),
         ]
+        embed = Endpoint(process, embeddings.create, auth.identify, embeddings.KIND)
         routes = []
         for surface in (each for main in SURFACES for each in (main, *main.variants)):
-            for path, serve in ((surface.path, turns.run_turn), (surface.count_path, turns.count_tokens)):
-                endpoint = Endpoint(process, partial(serve, surface), auth.identify)
+            for path, serve, kind in (
+                (surface.path, turns.run_turn, surface.name),
+                (surface.count_path, turns.count_tokens, TOKEN_COUNT),
+            ):
+                endpoint = Endpoint(process, partial(serve, surface), auth.identify, kind)
                 routes += [Route(path, endpoint, methods=["POST"])] if path else []
+        routes.append(Route("/embeddings", embed, methods=["POST"]))
         for guard, table in guarded:
             for method, path, handler in table:
                 routes.append(Route(path, Endpoint(process, handler, guard), methods=[method]))

@@ -54,7 +54,7 @@ export async function turn({ about, id }) {
     ),
     card("Timeline", timeline(record)),
     card("Details", details(record)),
-    isTurn(record) && card("Request and reply", bodies(record, about)),
+    isTurn(record) && record.outcome !== "refused" && card("Request and reply", bodies(record, about)),
   );
 }
 
@@ -131,7 +131,7 @@ function bodies({ bodies }, about) {
 function missing({ retention_days: days }) {
   return empty(
     "No such turn",
-    h("p", "A turn is recorded when it ends. A request that was refused before it began has no record."),
+    h("p", "A turn is recorded when it ends. Unknown keys and floods of refusals are only counted."),
     days && h("p", `Records are kept for ${plural(days, "day")}.`),
     h("a.button", { href: "#/turns" }, "All turns"),
   );

@@ -32,6 +32,9 @@ class Attempt:
     status: int | None = None
     request_id: str | None = None
     result: str = "cancelled"  # This becomes "ok", or the reason that the try failed.
+    kind: str = "first"  # A later try of the step is a "retry" at a target it has tried, or a "fallback".
+    message: str | None = None  # This says why the try failed, and can quote the prompt.
+    targets_fault: bool = False
     first_output: float | None = None
     sent: bool = False  # Some of its content has gone to the client, so it can't be repeated.
     max_tokens: int | None = None

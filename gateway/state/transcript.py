@@ -15,6 +15,8 @@ class Transcript:
     new_items: list[Item] = field(default_factory=list)
     proposals: list[Call] = field(default_factory=list)  # These calls wait for approval.
     upstream_ids: list[str] = field(default_factory=list)  # Providers were asked to keep these replies.
+    awaits_approval: bool = False  # A call of this turn or of an earlier one has no answer yet.
+    compactions: int = 0
     _ids_made: int = 0
     _carried: int = 0
     # This is the history and `new_items[:_reclaimed_at]`, with their summary and reclaims applied.
@@ -36,6 +38,7 @@ class Transcript:
 
     def compact(self, summary: Native, items: list[Item]) -> None:
         """Record a summary. From here on, `items` are sent in place of all that came before it."""
+        self.compactions += 1
         self.new_items.append(summary)
         self._reclaimed = items
         self._reclaimed_at = self._carried = len(self.new_items)

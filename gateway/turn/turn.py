@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from gateway.admission.admission import Admission, internal_error
 from gateway.admission.plan import Plan
-from gateway.admission.record import TurnDetails
+from gateway.admission.record import TurnDetails, caller_attributes
 from gateway.state.history import StoredHistory
 from gateway.state.policy import choose_policy
 from gateway.state.recall import Recall
@@ -98,7 +98,13 @@ class Turn:
             who, history = (plan.access.name, plan.request.user), plan.request.for_model.items
             text, items = self.reply.text(), loop.transcript.new_items
             plan.process.affinity.remember(who, history, text, items, loop.route.name)
-        details = TurnDetails(self.reply, self._policy.history.conversation_id, self._toolbox.timeline.tools)
+        details = TurnDetails(
+            reply=self.reply,
+            conversation_id=self._policy.history.conversation_id,
+            tools=self._toolbox.timeline.tools,
+            compactions=loop.transcript.compactions,
+            awaits_approval=loop.transcript.awaits_approval,
+        )
         await self.admission.settle(ending, plan.request.surface, details)
 
     def _describe(self, span: Span, ending: Ending) -> None:
@@ -116,6 +122,7 @@ class Turn:
                 "turngate.outcome": ending.outcome.value,
                 "turngate.steps": ending.steps,
                 "turngate.attempts": ending.attempts,
+                **caller_attributes(plan, ending),
             }
         )
         if ending.error:

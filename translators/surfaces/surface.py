@@ -42,3 +42,8 @@ class Surface:
     model_entry: Callable[[Json], Json] = lambda model: model
     """Rewrites OpenAI's entry for a model."""
     model_list: Callable[[list[Json]], Json] = openai_list
+
+    @property
+    def name(self) -> str:
+        """Its name in records, which its variants share."""
+        return self.path.split("/")[1]

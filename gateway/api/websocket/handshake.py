@@ -8,6 +8,7 @@ from gateway.api.exchange import Exchange
 from gateway.api.websocket.connection import Connection
 from gateway.runtime.process import Process
 from translators.errors import Failure
+from translators.surfaces.responses import SURFACE
 
 
 class Sockets:
@@ -22,9 +23,11 @@ class Sockets:
 
         await receive()
         exchange = Exchange(scope, receive, send_refusal)
+        context = RequestContext(exchange, self._process, self._process.snapshot)
         try:
-            await self._check(RequestContext(exchange, self._process, self._process.snapshot))
+            await self._check(context)
         except Failure as failure:
+            context.report_refusal(failure)
             await exchange.fail(failure)
             return
         self._open += 1
@@ -35,7 +38,8 @@ class Sockets:
             self._open -= 1
 
     async def _check(self, context: RequestContext) -> None:
-        await self._guard(context)
+        context.kind = SURFACE.name
+        context.access = await self._guard(context)
         if self._open >= context.snapshot.config.websocket.max_connections:
             # On a 426 Codex falls back to HTTP at once, where any other status makes it retry.
             raise Failure(426, "too_many_websockets", "The gateway has too many WebSockets open. Use HTTP.")

@@ -35,16 +35,18 @@ class Steering:
         self._lane: Json = {}
         self._sequence = 0
 
-    async def receive(self, steer: Steer, limit: int) -> None:
+    async def receive(self, steer: Steer, limit: int) -> Failure | None:
+        """Returns why the steer was refused, if it was."""
         try:
             target = self._check(steer, limit)
         except Failure as failure:
             await self._send([steer.failed(failure.code, failure.message)])
-            return
+            return failure.detached()
         self._steers.append(steer := replace(steer, id=f"steer_{new_token()}"))
         if target.running:
             target.running.turn.interruption.after_step()
         await self._send([steer.accepted(), *([steer.pending(target.required)] if target.required else [])])
+        return None
 
     def _check(self, steer: Steer, limit: int) -> _Target:
         check_steer(steer.frame)
