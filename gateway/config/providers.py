@@ -53,7 +53,8 @@ def endpoints(
     for name, facts in presets().items():
         url = env.get(facts.get("url_env", ""), "").strip()
         addressed = url or "base_url" in facts or "url_env" not in facts
-        if name not in found and _env_key(facts, env) and addressed and not _is_gateway(url, port):
+        switched_on = _env_key(facts, env) and not facts.get("opt_in")
+        if name not in found and switched_on and addressed and not _is_gateway(url, port):
             found[name] = _endpoint(name, ProviderConfig(), env, port)
     return found
 
@@ -70,7 +71,7 @@ def offline_endpoints() -> dict[str, Endpoint]:
 
 def _endpoint(name: str, config: ProviderConfig, env: Mapping[str, str], port: int) -> Endpoint:
     at = f"providers.{name}"
-    preset = config.preset or (name if name in presets() else "bedrock" if config.wire == "bedrock" else "")
+    preset = config.preset or _implied_preset(name, config)
     if config.preset and preset not in presets():
         raise ConfigError(f"{at}.preset", f"unknown preset; {suggest(preset, presets())}")
     facts = presets().get(preset, {})
@@ -104,6 +105,14 @@ def _endpoint(name: str, config: ProviderConfig, env: Mapping[str, str], port: i
     if not (url := config.base_url or facts.get("base_url") or _cloud_url(preset, region)):
         raise ConfigError(f"{at}.base_url", "expected the provider's address")
     return Endpoint(name, preset, wire, _base(url, wire, facts, at), config)
+
+
+def _implied_preset(name: str, config: ProviderConfig) -> str:
+    """A provider that the config describes in full must not change when its name becomes a preset's."""
+    described = config.wire and (config.base_url or config.wire == "bedrock")
+    if name in presets() and not (described and presets()[name].get("opt_in")):
+        return name
+    return "bedrock" if config.wire == "bedrock" else ""
 
 
 def _env_key(facts: Mapping[str, Any], env: Mapping[str, str]) -> str | None:

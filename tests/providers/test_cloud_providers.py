@@ -155,7 +155,7 @@ def test_bedrock_requests_are_signed_as_they_arrive(serve):
 
 
 def test_every_preset_with_a_key_reaches_its_wire(serve, sim):
-    names = [name for name in presets() if name != "vertex"]
+    names = [name for name in presets() if name not in ("vertex", "perplexity")]  # It has no /v1.
     gateway = serve(providers={name: {"base_url": sim.origin, "api_key": "the-key"} for name in names})
     sim.respond("some-model", Reply("Hello"))
     special = {
