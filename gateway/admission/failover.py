@@ -30,6 +30,7 @@ class Failover:
         self.usage = Usage()
         self.waited = 0.0
         self._plan = plan
+        self._overflow = list(plan.overflow_routes)
 
     def prefer(self, name: str) -> None:
         self.routes.sort(key=lambda route: route.name != name)
@@ -43,7 +44,8 @@ class Failover:
         health, metrics = plan.process.health, plan.process.metrics
         if len(self.routes) > 1 and not self.attempts:
             self.routes = health.order(self.routes, may_probe)
-        queue = RetryQueue(self.routes, plan.snapshot.config.retry, metrics)
+        overflow = health.order(self._overflow, may_probe=False) if self._overflow else ()
+        queue = RetryQueue(self.routes, plan.snapshot.config.retry, metrics, overflow)
         # A timeout that the request shortened is not the target's fault.
         operators_timeouts = _TIMEOUTS.isdisjoint(plan.request.limits)
         # A target is blamed only once, or one request's retries could start its cooldown.
@@ -68,6 +70,9 @@ class Failover:
                 else:
                     if attempt.result == "ok":
                         health.worked(route)
+                    if route in self._overflow:  # The prompt only grows, so later steps start here.
+                        self._overflow.remove(route)
+                        self.routes.append(route)
                     self.prefer(route.name)  # It now holds this turn's cache and signatures.
                     return result
         finally:

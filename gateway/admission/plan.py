@@ -1,7 +1,9 @@
 """Check a billable request against the config and its key, before anything is spent on it."""
 
 import time
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from math import inf
 
 from pydantic import ValidationError
 
@@ -14,7 +16,8 @@ from gateway.runtime.snapshot import Snapshot
 from gateway.store.rows import Owner, expiry, new_token
 from translators.errors import Failure, Invalid
 from translators.fit.carry import continues_thread, is_carried
-from translators.items import Json
+from translators.fit.profiles import Profile
+from translators.items import Json, Request
 from translators.surfaces.request import ClientRequest
 
 _MAX_FALLBACKS = 10
@@ -35,6 +38,20 @@ class Plan:
     routes: tuple[Route, ...]
     limits: TurnConfig
     meter: Meter
+    fallbacks: tuple[Model, ...] = ()  # The other models that may answer, on overflow too.
+    overflow_routes: tuple[
+        Route, ...
+    ] = ()  # These are tried only when the prompt is too long for the others.
+    fallback_limits: dict[str, TurnConfig] = field(default_factory=dict)  # These are by target.
+
+    def limits_at(self, route: Route) -> TurnConfig:
+        """The limits on one attempt. A fallback that is an alias has its own."""
+        return self.fallback_limits.get(route.name, self.limits)
+
+    def context_window(self, profile: Profile) -> float:
+        """The most tokens that a prompt can have at this model or, failing that, at a context fallback."""
+        profiles = (profile, *(route.target.profile for route in self.overflow_routes))
+        return min(max(each.context_window or inf for each in profiles), self.limits.context_window or inf)
 
     @property
     def owner(self) -> Owner:
@@ -44,7 +61,7 @@ class Plan:
     def streams_arguments(self) -> bool:
         """The request decides, and else its alias, the gateway and its surface."""
         config, request = self.snapshot.config, self.request
-        alias = config.models.get(self.model.name)
+        alias = self.model.alias
         choices = (
             request.stream_arguments,
             alias.stream_arguments if alias else None,
@@ -75,19 +92,27 @@ def make_plan(
     for name in (request.model, *request.fallbacks):
         models.append(snapshot.catalog.resolve(name, request.surface))
         access.check_model(models[-1], "models" if len(models) > 1 else "model")
-    if continues_thread(request.for_model):
+    if has_thread := continues_thread(request.for_model):
         _check_thread(request, models, access)
     access.check_stored(request.stored_ids)
     request.leave_out_containers(access.allows_stored)
-    limits = _lowered(models[0].limits, request) if request.limits else models[0].limits
+    limits = _lowered(models[0].limits, request)
     meter = Meter(access, request_id, snapshot.prices, process.rates, process.ledger, request.warnings)
     by_name = {route.name: route for model in models for route in model.routes}
     routes = meter.affordable(list(by_name.values()))
+    larger = [] if has_thread else [each for model in models for each in model.context_fallbacks]
+    overflow = _overflow_routes(larger, routes, meter) if larger else []
     if request.other_models:
-        _check_other_models(request, routes, snapshot.catalog, access, meter)
+        _check_other_models(request, routes + overflow, snapshot.catalog, access, meter)
+    who, history = (access.name, request.user), request.for_model.items
     if len(routes) > 1:
-        who = (access.name, request.user)
-        routes = process.affinity.arrange(models, routes, who, request.for_model.items, last_target)
+        routes = process.affinity.arrange(models, routes, who, history, last_target)
+    if len(overflow) > 1:
+        overflow = process.affinity.arrange(larger, overflow, who, history, last_target)
+    owners = _owners(models + larger)
+    request.for_model.defaults = {
+        name: _left_out(model.defaults, request.body) for name, model in owners.items() if model.defaults
+    }
     return Plan(
         process=process,
         snapshot=snapshot,
@@ -100,6 +125,37 @@ def make_plan(
         routes=tuple(routes),
         limits=limits,
         meter=meter,
+        fallbacks=(*models[1:], *larger),
+        overflow_routes=tuple(overflow),
+        fallback_limits={
+            name: _lowered(model.limits, request) for name, model in owners.items() if model is not models[0]
+        },
+    )
+
+
+def _overflow_routes(larger: list[Model], routes: list[Route], meter: Meter) -> list[Route]:
+    usual = {route.name for route in routes}
+    by_name = {route.name: route for model in larger for route in model.routes if route.name not in usual}
+    # A fallback with no price must not refuse a request that may never need it.
+    with suppress(Failure):
+        return meter.affordable(list(by_name.values())) if by_name else []
+    return []
+
+
+def _owners(models: list[Model]) -> dict[str, Model]:
+    """The model whose params and timeouts apply at each target: its alias, or else the one asked for."""
+    return {
+        route.name: model if model.alias else models[0]
+        for model in reversed(models)
+        for route in model.routes
+    }
+
+
+def _left_out(defaults: Request, body: Json) -> Request:
+    """A request's `stop: []` or `top_k: 0` is not kept when it is read, but still overrides a default."""
+    given = {"stop" if name == "stop_sequences" else name for name in body if body[name] is not None}
+    return replace(
+        defaults, params={name: value for name, value in defaults.params.items() if name not in given}
     )
 
 
@@ -127,12 +183,15 @@ def _check_other_models(
         if is_carried(request.for_model, route.target):
             for name in dict.fromkeys(request.other_models):
                 other = catalog.sibling(route, name[:256])
+                catalog.check_served(other)
                 access.check_model(Model(other.target.model, (other,), catalog.config.turn), "tools")
                 meter.affordable([other])
 
 
 def _lowered(limits: TurnConfig, request: ClientRequest) -> TurnConfig:
     """The operator's limits, with those that the request lowers. It can raise none."""
+    if not request.limits:
+        return limits
     for name in request.limits:
         if name not in TurnConfig.model_fields or name in _OPERATORS_ONLY:
             raise Invalid(f"turn.{name[:100]}", "is not a limit that a request can set")

@@ -1,6 +1,7 @@
 """What a key may use: `/v1/models` and `/v1/tools`."""
 
 import asyncio
+from contextlib import suppress
 
 from gateway.api.endpoint import RequestContext
 from gateway.providers.catalog import Route
@@ -14,15 +15,17 @@ from translators.surfaces.surface import openai_list
 async def list_models(context: RequestContext) -> Json:
     catalog, access = context.snapshot.catalog, context.access
     live = await context.snapshot.listing.models()
-    data = [
-        _model(name, catalog.resolve(name, "").routes[0], live, alias=True)
-        for name, alias in catalog.config.models.items()
-        if access.allows_model(name) and all(map(access.allows_server, alias.tools))
-    ]
-    for name in sorted({*live, *catalog.targets} - set(catalog.config.models)):
-        route = catalog.route(name)
-        if access.allows_model(name) and route.provider.endpoint.preset != "demo":
-            data.append(_model(name, route, live, alias=False))
+    data = []
+    for name in (*catalog.aliases, *catalog.wildcard_names(live)):
+        with suppress(Failure):  # What a star stands for may make no valid name at another of its targets.
+            model = catalog.resolve(name, "")
+            if access.allows_model(name) and all(map(access.allows_server, model.tools)):
+                data.append(_model(name, model.routes[0], live, alias=True))
+    for name in () if catalog.config.aliases_only else sorted({*live, *catalog.targets}):
+        if access.allows_model(name) and not catalog.alias_key(name):
+            route = catalog.route(name)
+            if route.provider.endpoint.preset != "demo":
+                data.append(_model(name, route, live, alias=False))
     surface = context.exchange.surface
     return surface.model_list([*map(surface.model_entry, data)]) if surface else openai_list(data)
 
@@ -30,7 +33,7 @@ async def list_models(context: RequestContext) -> Json:
 async def get_model(context: RequestContext) -> Json:
     model = context.snapshot.catalog.resolve(context.exchange.path("model"), "")
     context.access.check_model(model)
-    entry = _model(model.name, model.routes[0], await context.snapshot.listing.models(), model.alias)
+    entry = _model(model.name, model.routes[0], await context.snapshot.listing.models(), bool(model.alias))
     return surface.model_entry(entry) if (surface := context.exchange.surface) else entry
 
 

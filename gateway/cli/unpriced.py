@@ -20,13 +20,14 @@ def unpriced_targets(snapshot: Snapshot, access: Access, offered: Iterable[str])
         return []
     granted = [name for name in grants.models or () if not glob.has_magic(name)]
     targets = [*sorted(catalog.targets), *offered]
+    aliases = [*catalog.aliases, *catalog.wildcard_names(targets)]
     bare = [target.partition("/")[2] for target in targets]
     models: list[Model] = []
-    for name in (*snapshot.config.models, *granted, *targets, *bare):
+    for name in (*aliases, *granted, *targets, *bare):
         with suppress(Failure):
             model = catalog.resolve(name, "")
             access.check_model(model)
-            models.append(model)
+            models += [model, *model.context_fallbacks]
     routes = (route for model in models for route in model.routes)
     return list(dict.fromkeys(route.name for route in routes if not snapshot.prices.of(route)))
 

@@ -12,9 +12,11 @@ from dotenv import load_dotenv
 from pydantic import Field, TypeAdapter, ValidationError
 
 from gateway.config.errors import ConfigError, explain, suggest
+from gateway.config.params import read_params
 from gateway.config.providers import Endpoint, endpoints, presets
 from gateway.config.schema import Config, TurnConfig
 from gateway.config.section import Address, Headers, Section
+from gateway.config.wildcards import best_pattern
 from translators.fit.profiles import Profile
 
 DEFAULT_FILE = Path("turngate.yaml")
@@ -192,17 +194,7 @@ def _check_references(setup: Setup) -> None:
     for name, alias in config.models.items():
         _check_time(f"models.{name}.turn", config.limits(name))
         _check_tools(f"models.{name}.tools", alias.tools, config)
-        for target, (index, _) in alias.weights.items():
-            at = f"models.{name}.targets[{index}]"
-            provider, _, model = target.partition("/")
-            if not model:
-                raise ConfigError(at, "expected provider/model")
-            if provider in setup.endpoints:
-                continue
-            if names := presets().get(provider, {}).get("key_env"):
-                advice = f"set {names[0]}, or add it to providers"
-                raise ConfigError(at, f"the provider '{provider}' is off; {advice}")
-            raise ConfigError(at, f"unknown provider '{provider}'; {suggest(provider, setup.endpoints)}")
+        _check_routing(name, setup)
     secrets: dict[str, str] = {}
     for name, key in config.keys.items():
         _check_tools(f"keys.{name}.tools", key.tools or [], config)
@@ -210,6 +202,39 @@ def _check_references(setup: Setup) -> None:
             raise ConfigError(f"keys.{name}.secret", "expected a secret, and it is empty")
         if (owner := secrets.setdefault(key.digest, name)) != name:
             raise ConfigError(f"keys.{name}.secret", f"expected a secret of its own; '{owner}' has it too")
+
+
+def _check_routing(name: str, setup: Setup) -> None:
+    models, at = setup.config.models, f"models.{name}"
+    alias = models[name]
+    if name.count("*") > 1:
+        raise ConfigError(at, "expected at most one * in an alias's name")
+    if "*" not in name and any("*" in each for each in (*alias.weights, *alias.context_fallbacks)):
+        raise ConfigError(at, "a * stands for what the alias's own * matched, and its name has none")
+    if alias.params:
+        read_params(alias.params, f"{at}.params")
+    for target, (index, _) in alias.weights.items():
+        _check_target(f"{at}.targets[{index}]", target, setup)
+    for index, other in enumerate(alias.context_fallbacks):
+        if other in models or best_pattern(models, other):
+            continue
+        if "/" not in other:
+            problem = f"expected an alias or provider/model; {suggest(other, models)}"
+            raise ConfigError(f"{at}.context_fallbacks[{index}]", problem)
+        _check_target(f"{at}.context_fallbacks[{index}]", other, setup)
+
+
+def _check_target(at: str, target: str, setup: Setup) -> None:
+    provider, _, model = target.partition("/")
+    if not model:
+        raise ConfigError(at, "expected provider/model")
+    if provider in setup.endpoints:
+        return
+    facts = presets().get(provider, {})
+    if names := facts.get("key_env"):
+        advice = f"set {names[0]}, {'and' if facts.get('opt_in') else 'or'} add it to providers"
+        raise ConfigError(at, f"the provider '{provider}' is off; {advice}")
+    raise ConfigError(at, f"unknown provider '{provider}'; {suggest(provider, setup.endpoints)}")
 
 
 def _check_time(at: str, limits: TurnConfig) -> None:

@@ -262,7 +262,7 @@ class Config(Section):
     providers: dict[Annotated[str, Field(pattern=r"^[\w.-]+$")], ProviderConfig] = Field(default_factory=dict)
     """Hosts that serve models, by name. Known ones also switch on from their usual environment variables."""
     models: dict[str, AliasConfig] = Field(default_factory=dict)
-    """Aliases. `provider/model` and a vendor's own model name need none."""
+    """Aliases. A `*` in one is passed on to its targets. `provider/model` and a vendor's name need none."""
     aliases_only: bool = False
     """Refuse every model name that is not an alias."""
     tools: dict[str, ToolConfig] = Field(default_factory=dict)

@@ -20,8 +20,11 @@ _CALLERS_FAULT = ("bad_request", "malformed_call", "signature")
 class RetryQueue:
     """The targets that are left for one step, in the order to try them."""
 
-    def __init__(self, routes: Sequence[Route], config: RetryConfig, metrics: Metrics) -> None:
+    def __init__(
+        self, routes: Sequence[Route], config: RetryConfig, metrics: Metrics, overflow: Sequence[Route] = ()
+    ) -> None:
         self._queue = deque(routes)
+        self._overflow = overflow  # These join the queue when a target finds the prompt too long.
         self._config = config
         self._metrics = metrics
         self._failures: dict[str, int] = {}
@@ -76,6 +79,8 @@ class RetryQueue:
             self._queue = deque(
                 r for r in self._queue if (r.target.profile.context_window or math.inf) > window
             )
+            self._queue += self._overflow
+            self._overflow = ()
         elif failure.transient and count < self._config.attempts and (failure.retry_after or 0) <= MAX_WAIT:
             backoff = min(self._config.backoff * 2 ** (count - 1), MAX_WAIT) * random.uniform(0.75, 1.25)
             wait = backoff if failure.retry_after is None else failure.retry_after + backoff * 0.1
