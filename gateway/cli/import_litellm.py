@@ -32,4 +32,6 @@ def run(args: Namespace, file: Path | None) -> None:
         except OSError as error:
             sys.exit(f"turngate: can't write {args.output}: {error.strerror}. Name another with --output.")
         print(f"Wrote {args.output}. Try it with: turngate check --config {args.output}", file=sys.stderr)
-    print("Not carried:" if left else "Everything was carried.", *left, sep="\n  ", file=sys.stderr)
+    print(
+        "Not carried, or changed:" if left else "Everything was carried.", *left, sep="\n  ", file=sys.stderr
+    )

@@ -74,9 +74,9 @@ def test_models_weights_fallbacks_and_settings_are_carried(imported, tmp_path):
     setup = build(written, tmp_path, ENV)
     config = setup.config
     assert config.models["smart"].weights == {
-        "anthropic/claude-sonnet-5-6": (0, 3),
-        "anthropic-2/claude-sonnet-5-6": (0, 1),
-        "bedrock/us.anthropic.claude-sonnet-5": (1, 1),
+        "anthropic/claude-sonnet-5-6": (0, 1),
+        "anthropic-2/claude-sonnet-5-6": (1, 1),
+        "bedrock/us.anthropic.claude-sonnet-5": (2, 1),
     }
     assert [*config.models["gpt-4"].weights] == ["openai/gpt-6-sol", "compatible/org/llama"]
     keys = {
@@ -101,11 +101,13 @@ def test_models_weights_fallbacks_and_settings_are_carried(imported, tmp_path):
 
 def test_all_that_is_not_carried_is_listed_without_its_value(imported):
     _, said = imported(THEIRS)
-    assert [line.split()[0].rstrip(":") for line in said.partition("Not carried:\n")[2].splitlines()] == [
+    assert [line.split()[0].rstrip(":") for line in said.partition("or changed:\n")[2].splitlines()] == [
         "providers",
-        "model_list[6]",
+        "model_list[5]",
         "model_list[7]",
+        "models.smart",
         "fallbacks",
+        "timeout",
         "model_list[0].litellm_params.temperature",
         "model_list[4].litellm_params.api_version",
         "litellm_settings.success_callback",

@@ -1,0 +1,89 @@
+"""What a LiteLLM config meant is either kept or listed."""
+
+from pathlib import Path
+
+import pytest
+
+from gateway.config.errors import ConfigError
+from gateway.config.litellm import convert
+from gateway.config.load import build
+
+
+def entry(name, model, info=None, **params):
+    return {
+        "model_name": name,
+        "litellm_params": {"model": model, "api_key": "k", **params},
+        "model_info": info,
+    }
+
+
+def imported(*entries, **router):
+    theirs = {"model_list": [*entries], "litellm_settings": {"drop_params": True}, "router_settings": router}
+    written, notes = convert(theirs)
+    return build(written, Path(), {}).config, notes
+
+
+def test_only_listed_models_are_served_unless_any_was():
+    config, notes = imported(entry("a", "groq/a"), entry("g-*", "groq/llama-*"))
+    assert (config.aliases_only, [*config.models["g-*"].weights], notes) == (True, ["groq/llama-*"], [])
+    assert not imported(entry("*", "*"))[0].aliases_only
+    assert "left out" in imported(entry("a", "groq/*"))[1][0]
+
+
+def test_overflow_has_its_own_fallbacks_and_a_groups_rule_comes_before_the_default():
+    config, notes = imported(
+        *(entry(name, f"groq/{name}") for name in "abcd"),
+        entry("x/*", "xai/*"),
+        fallbacks=[{"a": ["b"]}, {"b": ["x/grok"]}, {"x/grok": []}],
+        default_fallbacks=["d"],
+        context_window_fallbacks=[{"a": ["c"]}],
+    )
+    assert [*config.models["a"].weights] == ["groq/a", "groq/b", "xai/grok"]
+    assert [*config.models["c"].weights] == ["groq/c", "groq/d"]
+    assert (config.models["a"].context_fallbacks, notes) == (["c"], [])
+
+
+def test_params_timeouts_and_base_models_are_carried():
+    info = {"base_model": "azure/eu/gpt-4o", "mode": "chat"}
+    params = {"temperature": 0, "timeout": 30, "extra_body": {"top_k": 5, "min_p": 0.1}}
+    config, notes = imported(entry("a", "azure/prod", info, api_base="https://x.example.com", **params))
+    assert config.models["a"].params == {"temperature": 0, "top_k": 5, "extra_body": {"min_p": 0.1}}
+    assert config.limits("a").request_timeout == 30
+    assert config.providers["azure"].deployments == {"prod": "gpt-4o"}
+    assert [note.partition(":")[0] for note in notes] == ["timeout"]
+
+
+def test_what_an_alias_cannot_keep_is_listed():
+    config, notes = imported(
+        entry("a", "groq/a", seed=1),
+        entry("a", "groq/b", seed=2),
+        entry("b", "groq/c", temperature=0.5, top_p=7),
+        fallbacks=[{"a": ["b", {"model": "b", "api_key": "a-secret"}]}],
+    )
+    assert (config.models["a"].params, config.models["b"].params) == ({}, {"temperature": 0.5})
+    for said in (
+        "differ in seed",
+        "apply at its fallback 'b'",
+        "litellm_params.top_p",
+        "entry with settings",
+    ):
+        assert said in str(notes)
+    assert "a-secret" not in str(notes)
+    assert convert({"model_list": []})[1][0].startswith("drop_params")
+
+
+def test_a_compatible_vendor_is_imported_through_its_preset():
+    config, notes = imported(entry("a", "fireworks_ai/kimi"), entry("b", "perplexity/sonar"))
+    assert ([*config.models["a"].weights], notes) == (["fireworks/accounts/fireworks/models/kimi"], [])
+
+
+def test_an_opt_in_preset_changes_no_config_that_did_not_ask_for_it():
+    def endpoints(**config):
+        return build(config, Path(), {"PERPLEXITY_API_KEY": "k"}).endpoints
+
+    assert endpoints() == {}
+    assert endpoints(providers={"perplexity": None})["perplexity"].base_url == "https://api.perplexity.ai"
+    own = endpoints(providers={"perplexity": {"wire": "openai-chat", "base_url": "http://127.0.0.1:1"}})
+    assert (own["perplexity"].preset, own["perplexity"].base_url) == ("", "http://127.0.0.1:1/v1")
+    with pytest.raises(ConfigError, match="and add it to providers"):
+        endpoints(models={"a": {"targets": "perplexity/sonar"}})
