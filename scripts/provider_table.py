@@ -58,6 +58,8 @@ TABLES: list[dict[str, Callable[[Profile], str]]] = [
 def _table(columns: dict[str, Callable[[Profile], str]]) -> str:
     rows = [["Model", *columns], ["---"] * (len(columns) + 1)]
     for name, facts in presets().items():
+        if facts.get("opt_in"):  # These have no rules of their own.
+            continue
         for model in EXAMPLES.get(name, ["*"]):
             profile = profile_for(model, facts["wire"], preset=name, fixed_wire=False)
             cells = [read(profile) for read in columns.values()]

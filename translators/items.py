@@ -211,6 +211,8 @@ class Request:
     # These are in the source alone. True marks one without which the request makes no sense.
     untranslated: dict[str, bool] = field(default_factory=dict)
     client_loads_tools: bool = False  # The client's own results load its deferred tools.
+    # By provider/model, these hold the operator's values for the settings that this request leaves out.
+    defaults: dict[str, "Request"] = field(default_factory=dict)
 
 
 EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")

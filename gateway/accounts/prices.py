@@ -35,12 +35,14 @@ class Prices:
 
     def of(self, route: Route) -> Pricer | None:
         """Returns None if the price is unknown, which is not the same as free."""
-        return self._pricer(route.name, route.target.model, route.provider.endpoint.preset)
+        return self._pricer(route.name, route.target.model, route.provider.endpoint.preset, route.base_model)
 
-    def _find(self, name: str, model: str, preset: str) -> Pricer | None:
+    def _find(self, name: str, model: str, preset: str, base_model: str = "") -> Pricer | None:
         for pattern, price in reversed(self._overrides.items()):
             if fnmatchcase(name, pattern) or fnmatchcase(model, pattern):
                 return _OperatorsPricer(price)
+        if base_model:
+            return self._find(name.removesuffix(model) + base_model, base_model, preset)
         provider = _provider_of(model.lower(), _PROVIDER_IDS.get(preset, preset))
         listed = provider and provider.find_model(model.lower(), all_providers=bundled().providers)
         if not listed:

@@ -84,7 +84,7 @@ class Caller:
         if (room := self._output_room.get(route.name)) is not None:
             why = f"{route.target.model} has less room than that after this prompt"
             attempt.warnings.adapted("max_tokens", why, "it may write until its window is full")
-            request = replace(request, max_tokens=room or None)
+            request = replace(request, max_tokens=room)  # Unlike None, 0 also lifts an alias's default.
         prompt = await self.fit(request, route, attempt.warnings)
         step = self._step = Step(prompt)
         forward = (
@@ -92,7 +92,7 @@ class Caller:
         )
         try:
             with self._failover.sending(attempt):
-                await run_attempt(attempt, step, self._plan.limits, forward)
+                await run_attempt(attempt, step, self._plan.limits_at(route), forward)
         except ProviderFailure as failure:
             if forward and step.events:
                 await forward()  # The outcome must not depend on how the provider's bytes were split.

@@ -96,8 +96,8 @@ class Compactor:
     async def _ask_openai(self, items: list[Item]) -> Native | None:
         """None unless the operator chose this, every target could read it, and the history fits."""
         plan, base = self._plan, self._plan.request.for_model
-        alias = plan.snapshot.config.models.get(plan.model.name)
-        readable = all(route.target.profile.hosted_tools for route in plan.routes)
+        alias = plan.model.alias
+        readable = all(route.target.profile.hosted_tools for route in plan.routes + plan.overflow_routes)
         if not (alias and alias.native_compaction and readable):
             return None
         trigger = compaction.openais({"type": "compaction_trigger"})

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from translators.errors import Unsupported, Warnings
 from translators.fit import carry
 from translators.fit.caching import place_markers
+from translators.fit.defaults import default_extra, with_defaults
 from translators.fit.history import (
     PrefixHash,
     Run,
@@ -75,10 +76,14 @@ def prepare(
     fetched: Mapping[str, Media] | None = None,
 ) -> Prompt:
     profile = target.profile
+    defaults = request.defaults.get(f"{target.provider}/{target.model}")
     if request.source:
         if carry.is_carried(request, target):
-            return _carried(request, request.source.block, target, stream, warnings, fetched or {})
+            prompt = _carried(request, request.source.block, target, stream, warnings, fetched or {})
+            return _carried_with_defaults(prompt, request, defaults, warnings) if defaults else prompt
         request = carry.translatable(request, target, warnings)
+    if defaults:
+        request = with_defaults(request, defaults, target)
     if request.thinking and profile.thinking_field and profile.thinking != "object":
         extra = {**request.extra, "thinking": request.thinking}
         request = replace(request, effort=request.stated_effort, budget=None, extra=extra)
@@ -108,6 +113,8 @@ def prepare(
     place_markers(toolset.tools, system, runs, request.params.get("cache_control"), target, warnings)
     params = fit_params(request.params, reasoning, target, warnings)
     extra = fit_extra(request.extra, target, warnings)
+    if defaults:
+        extra = default_extra(defaults, target, warnings) | extra
     settings = (max_tokens, effort, budget, params, extra)
     stream = stream or profile.stream_only
     return Prompt(target, stream, system, runs, toolset, *settings, prefix, request.keep, request.previous)
@@ -144,6 +151,32 @@ def _carried(
         source=carry.carried_fields(source, warnings),
         source_headers=request.source_headers,
     )
+
+
+def _carried_with_defaults(prompt: Prompt, request: Request, defaults: Request, warnings: Warnings) -> Prompt:
+    """The client's words can't be adapted, so a default gives way where the pair would be refused."""
+    target, filled = prompt.target, with_defaults(request, defaults, prompt.target)
+    if request.max_tokens is None:
+        prompt.max_tokens = fit_max_tokens(filled.max_tokens, target, warnings)
+    asked = ((prompt.source or {}).get("thinking") or {}).get("type")
+    if (filled.effort, filled.budget) != (request.effort, request.budget):
+        effort, budget = _fit_reasoning(filled, prompt.max_tokens, [], target, warnings)
+        clashes = request.tool_choice == "required" or request.params.keys() & {
+            "temperature",
+            "top_p",
+            "top_k",
+        }
+        if effort != "none" and clashes and not asked:
+            warnings.note("reasoning_effort: the default can't go with this request; it was dropped")
+        elif budget and carry.lost_its_thinking(prompt.runs):
+            warnings.note(_NO_THINKING)
+        else:
+            prompt.effort, prompt.budget = effort, budget
+    thinks = asked != "disabled" if asked else target.profile.thinks_by_default
+    added = {name: value for name, value in filled.params.items() if name not in request.params}
+    prompt.params = fit_params(added, prompt.effort != "none" if prompt.effort else thinks, target, warnings)
+    default_extra(defaults, target, warnings)
+    return prompt
 
 
 def _add_user_turns(runs: list[Run], target: Target, warnings: Warnings) -> None:

@@ -6,7 +6,7 @@ Cursor sends this route the fields of Responses and of Anthropic's API too, in a
 from functools import partial
 
 from translators.errors import Invalid, Warnings
-from translators.items import Json, Message, Text
+from translators.items import Json, Message, Request, Text
 from translators.surfaces.chat.conversation import join_history
 from translators.surfaces.chat.messages import REFUSED, read_messages, read_system
 from translators.surfaces.chat.tools import as_custom_calls, read_choice, read_tools
@@ -63,12 +63,23 @@ def parse(body: Json, warnings: Warnings, seal: Seal, history: History | None = 
         read_mode(request, body, "tool_choice")
     if not responses.SETTINGS.isdisjoint(body):
         responses.read_settings(request, body)
-    for name in body:
-        if name in _SETTINGS and body[name] is not None:
-            _setting(request, body, name)
+    _read_settings(request, body)
     if history:
         join_history(request, history, seal)
     return request
+
+
+def parse_settings(fields: Json) -> Request:
+    """Read fields such as `temperature` alone, with no model and no messages."""
+    request = read_common("chat", {"model": "", **fields}, _KNOWN_WITH_INPUT, Warnings())
+    _read_settings(request, fields)
+    return request.for_model
+
+
+def _read_settings(request: ClientRequest, body: Json) -> None:
+    for name in body:
+        if name in _SETTINGS and body[name] is not None:
+            _setting(request, body, name)
 
 
 def _read_input(request: ClientRequest, body: Json, seal: Seal) -> None:

@@ -16,7 +16,7 @@ def carried_body(prompt: Prompt, source: Json) -> Json:
         body["tools"] = [*(source.get("tools") or ()), *(tool_json(tool, eager=False) for tool in tools)]
     if choice := _changed_choice(prompt, source.get("tool_choice") or {}):
         body["tool_choice"] = choice
-    if prompt.effort == "none":
+    if prompt.effort == "none" and source.get("thinking"):
         _switch_off_thinking(body)
     if prompt.max_tokens and (asked := source.get("max_tokens")):
         # Earlier steps have used some of the limit, but Claude needs it to be above the thinking budget.

@@ -18,7 +18,7 @@ def encode(prompt: Prompt) -> WireRequest:
     target = prompt.target
     body = {
         "model": target.model,
-        **(carried_body(prompt, prompt.source) if prompt.source else _body(prompt)),
+        **(_carried(prompt, prompt.source) if prompt.source else _body(prompt)),
     }
     if prompt.stream or "stream" in body:
         body["stream"] = prompt.stream
@@ -30,6 +30,19 @@ def encode(prompt: Prompt) -> WireRequest:
     body["anthropic_version"] = "vertex-2023-10-16" if version == "2023-06-01" else version
     method = "streamRawPredict" if prompt.stream else "rawPredict"
     return WireRequest(_vertex_path(target, quote(target.model, "@"), method), body, headers)
+
+
+def _carried(prompt: Prompt, source: Json) -> Json:
+    """The client's request, with the operator's defaults for what it leaves out."""
+    body = carried_body(prompt, source)
+    defaults: Json = {_PARAMS[name]: value for name, value in prompt.params.items() if name in _PARAMS}
+    if prompt.max_tokens:
+        defaults["max_tokens"] = prompt.max_tokens
+    if prompt.effort and not (prompt.effort == "none" and source.get("thinking")):
+        defaults |= thinking(prompt)
+    if "output_config" in defaults:
+        body["output_config"] = (body.get("output_config") or {}) | defaults["output_config"]
+    return body | {name: value for name, value in defaults.items() if body.get(name) is None}
 
 
 def _body(prompt: Prompt) -> Json:
