@@ -1,12 +1,22 @@
 """A client's call can stream as it is written, and is never runnable unless its step finishes."""
 
 import json
+from functools import cache
+from itertools import groupby
 
 import httpx
 import pytest
 
 from gateway.simulator import Call, Reply, Text, Thinking, frames
 from tests.harness import MODELS, ROOT, SURFACES, WIRES, in_thread, providers, sse, target
+from translators.errors import ProviderFailure, Warnings
+from translators.fit.profiles import Target, profile_for
+from translators.fit.prompt import prepare
+from translators.items import Message, Request
+from translators.items import Text as Words
+from translators.wires.reader import Reader
+from translators.wires.registry import WIRES as CODECS
+from translators.wires.step import Step
 
 ARGUMENTS = {"path": "a.txt", "lines": [{"text": "caf\u00e9 }"}, {"text": "{}"}], "mode": {"append": True}}
 SCHEMA = {"type": "object", "properties": {"path": {"type": "string"}}}
@@ -155,13 +165,40 @@ def test_a_call_that_the_provider_then_changes_fails_the_turn(play, surface):
     assert calls_in(events)[1] is False
 
 
-def cut_at_every_byte(whole, start):
-    """Each way to cut a stream, from the first frame that holds `start`."""
-    first = next(index for index, frame in enumerate(whole) if start in frame and b'"tools"' not in frame)
-    for index, frame in list(enumerate(whole))[first:]:
-        # This frame repeats the whole response, and is long.
-        for cut in range(0, len(frame), 50 if b"response.completed" in frame else 1):
-            yield [*whole[:index], frame[:cut]]
+def cut_at_every_byte(whole):
+    cuts = [[*whole[:index], frame[:cut]] for index, frame in enumerate(whole) for cut in range(len(frame))]
+    return [*cuts, whole]
+
+
+@cache
+def prompt_for(wire):
+    model = MODELS[wire]
+    profile = profile_for(
+        model, wire, provider=wire, preset="", fixed_wire=True, surface="chat", overrides={}
+    )
+    return prepare(
+        Request([Message("user", [Words("Hi")])]), Target(wire, model, profile, ""), True, Warnings()
+    )
+
+
+def decoded(wire, chunks):
+    """All that the rest of the gateway learns of a stream: its events, its items and how it ended."""
+    step = Step(prompt_for(wire))
+    reader = Reader(CODECS[wire], step, CODECS[wire].stream_type, Warnings())
+    try:
+        for chunk in chunks:
+            reader.feed(chunk)
+        before_the_end = len(step.events)
+        reader.close()
+    except ProviderFailure as failure:
+        return step.events, step.items, failure.reason
+    return step.events, step.items, before_the_end
+
+
+def distinct_cuts(whole, wire):
+    """Every cut is decoded here. Of neighbours in a frame that decode alike, the gateway needs only one."""
+    alike = groupby(cut_at_every_byte(whole), lambda chunks: (len(chunks), decoded(wire, chunks)))
+    return [next(cuts) for _, cuts in alike]
 
 
 def failed(events):
@@ -174,33 +211,35 @@ def failed(events):
 def test_a_stream_cut_at_any_byte_leaves_no_runnable_call(play, surface, wire):
     written = [{"p": {"to": 1}}, {"p": 2}]
     whole = frames(Reply(*(Call("write", each) for each in written)), wire, model=MODELS[wire])
-    failures = 0
-    for chunks in cut_at_every_byte(whole, b"write"):
+    # Claude's stream reaches Messages through a decoder of its own, so there each cut is played.
+    is_native = (surface, wire) == ("messages", "anthropic")
+    outcomes = set()
+    for chunks in cut_at_every_byte(whole) if is_native else distinct_cuts(whole, wire):
         events = play(surface, target(wire), chunks, stream_arguments=True)
         calls, finished = calls_in(events)
+        outcomes.add(failed(events))
         if failed(events):
-            failures += 1
             assert not finished and not any(parses("".join(call)) for call in calls), chunks
         else:
             assert finished and [json.loads("".join(call)) for call in calls] == written, chunks
-    assert failures > 50
+    assert outcomes == {True, False}
 
 
 @pytest.mark.system
-@pytest.mark.parametrize("wire", ["openai-responses", "anthropic", "gemini"])  # Native, in pieces and whole.
+@pytest.mark.parametrize("wire", WIRES)
 def test_a_stream_cut_at_any_byte_leaves_no_custom_call(play, wire):
     reply = Reply(Call("patch", {"input": "a\n\u00e9"}), Call("patch", {"input": "b"}))
     whole = frames(reply, wire, model=MODELS[wire], tools=[CUSTOM])
-    failures = 0
-    for chunks in cut_at_every_byte(whole, b"patch"):
+    outcomes = set()
+    for chunks in distinct_cuts(whole, wire):
         events = play("responses", target(wire), chunks, tools=[CUSTOM], stream_arguments=True)
         calls, finished = calls_in(events)
+        outcomes.add(failed(events))
         if failed(events):
-            failures += 1
             assert not finished and "custom_tool_call" not in str(events[-1:]), chunks
         else:
             assert finished and ["".join(call) for call in calls] == ["a\n\u00e9", "b"], chunks
-    assert failures > 50
+    assert outcomes == {True, False}
 
 
 def test_a_long_indented_call_streams_to_its_end_however_its_escapes_are_split(play):
