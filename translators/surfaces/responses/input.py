@@ -19,6 +19,7 @@ from translators.items import (
     Reasoning,
     Result,
     Text,
+    parse_arguments,
     to_json,
 )
 from translators.surfaces import files
@@ -61,6 +62,7 @@ def read_input(
     else:
         each(holder, name, reader.read)
     reader.end_round()
+    reader.drop_unfinished_calls()
     return reader.items
 
 
@@ -72,6 +74,7 @@ class _Reader:
         self.results: list[Item] = []  # These wait until their round of server calls has been read.
         self.step: object = None
         self.reply_start = 0  # Sealed rounds replace the items from this position on.
+        self.unfinished: set[str] = set()  # These are the ids of calls that were cut off as they streamed.
 
     def read(self, item: Json) -> None:
         if not (kind := get(item, "type", str)):
@@ -87,7 +90,7 @@ class _Reader:
             case "message":
                 self._message(item)
             case "function_call" | "custom_tool_call":
-                self.items.append(read_call(item, self.request.for_model.tools))
+                self._client_call(item)
             case "function_call_output" | "custom_tool_call_output":
                 self._output(item)
             case "reasoning":
@@ -142,6 +145,23 @@ class _Reader:
     def end_round(self) -> None:
         self.items += self.results
         self.results = []
+
+    def drop_unfinished_calls(self) -> None:
+        """A stored history lacks them too. One that the client answered stays, since its output needs it."""
+        if not self.unfinished:
+            return
+        unanswered = self.unfinished - {item.call_id for item in self.items if isinstance(item, Result)}
+        if unanswered:
+            self.items = [
+                item for item in self.items if not (isinstance(item, Call) and item.id in unanswered)
+            ]
+            self.request.warnings.note("history: a call that the model did not finish was left out")
+
+    def _client_call(self, item: Json) -> None:
+        call = read_call(item, self.request.for_model.tools)
+        self.items.append(call)
+        if item.get("status") == "incomplete" and parse_arguments(call.arguments) is None:
+            self.unfinished.add(call.id)
 
     def _is_hosted(self, kind: str, item: Json) -> bool:
         if kind == "shell_call_output":

@@ -95,8 +95,12 @@ def _long_fields(item: Json) -> Json:
 
 def _typed(parts: object, kind: str) -> list[Json]:
     """The parts of a reasoning item, which a request may give without their type."""
-    given = parts if isinstance(parts, list) else ()
-    return [{**part, "type": kind} for part in given if isinstance(part, dict)]
+    return [{**part, "type": kind} for part in _objects(parts)]
+
+
+def _objects(given: object) -> list[Json]:
+    """The objects in a list that the request's reader did not have to check."""
+    return [each for each in given if isinstance(each, dict)] if isinstance(given, list) else []
 
 
 def _long_part(part: Json, role: str) -> Json:
@@ -110,8 +114,24 @@ def _long_part(part: Json, role: str) -> Json:
     if part["type"] not in ("text", "input_text", "output_text"):
         return part
     if role == "assistant":
-        return {"annotations": [], "logprobs": [], **part, "type": "output_text"}
+        annotations = [*map(_long_annotation, _objects(part.get("annotations")))]
+        logprobs = [*map(_long_logprob, _objects(part.get("logprobs")))]
+        return {**part, "type": "output_text", "annotations": annotations, "logprobs": logprobs}
     return {**part, "type": "input_text"}
+
+
+def _long_annotation(given: Json) -> Json:
+    if given.get("type") != "url_citation":
+        return given
+    return {"url": "", "title": "", "start_index": 0, "end_index": 0, **without_nulls(given)}
+
+
+def _long_logprob(given: Json) -> Json:
+    entry, *top = (
+        {"token": "", "logprob": 0, "bytes": [], **without_nulls(each)}
+        for each in (given, *_objects(given.get("top_logprobs")))
+    )
+    return entry | {"top_logprobs": top}
 
 
 def from_transcript(items: list[Item]) -> list[Json]:
