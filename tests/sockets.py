@@ -6,6 +6,7 @@ from contextlib import contextmanager
 import pytest
 from websockets.sync.client import connect
 
+from tests.corpus.standard import conform
 from tests.harness import WIRES
 
 ENDINGS = ("response.completed", "response.incomplete", "response.failed")
@@ -23,7 +24,8 @@ class Socket:
         self.connection.send(json.dumps(frame | fields))
 
     def next(self):
-        return json.loads(self.connection.recv(15))
+        conform(event := json.loads(self.connection.recv(15)))
+        return event
 
     def events(self):
         """One response's events, or the one frame that refuses it."""
