@@ -1,76 +1,130 @@
-"""The keys in the store, which can change while the process runs."""
+"""The keys and teams in the store, which can change while the process runs."""
 
 from __future__ import annotations
 
 import asyncio
 import logging
 import time
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, TypeVar
 
 from pydantic import ValidationError
 
 from gateway import store
-from gateway.accounts.access import Access
-from gateway.config.grants import Grants
+from gateway.accounts.access import Access, Team
+from gateway.config.grants import Grants, TeamGrants
 from gateway.store.database import Database, StoreFailure
 
 if TYPE_CHECKING:
-    from gateway.store.sql import AnyRow
+    from sqlalchemy import Connection
 
 log = logging.getLogger("turngate")
-MIN_INTERVAL = 0.2  # The least seconds between reads, however many unknown keys are tried.
+G = TypeVar("G", bound=TeamGrants)
+_MIN_INTERVAL = 0.02  # The least seconds between reads, however many unknown keys are tried.
 _READ_TIMEOUT = 1.0
+
+
+@dataclass(slots=True)
+class _Contents:
+    version: str | None = None
+    has_keys: bool = False
+    by_hash: dict[str, Access] = field(default_factory=dict)
+    # The secrets that a rotation has replaced, each with the time at which it stops working.
+    retiring: dict[str, tuple[Access, float]] = field(default_factory=dict)
+    teams: dict[str, Team] = field(default_factory=dict)
+    # Grants by their stored JSON, so that a change to one key does not parse the others again.
+    parsed: dict[bytes, Grants | None] = field(default_factory=dict)
 
 
 class StoredKeys:
     def __init__(self, database: Database) -> None:
-        self.by_hash: dict[str, Access] = {}
         self.exist = False  # Revoked keys count too, so that revoking the last does not open the gateway.
         self._database = database
-        self._reading: asyncio.Task[None] | None = None
+        self._contents = _Contents()
+        self._reading = asyncio.Lock()  # Reads take turns, so that an older one can't undo a newer.
+        self._next_read: asyncio.Task[None] | None = None
         self._read_at = 0.0
-        self._rows: Sequence[AnyRow] | None = None
         self._failed = False
+
+    @property
+    def by_hash(self) -> dict[str, Access]:
+        return self._contents.by_hash
+
+    @property
+    def teams(self) -> dict[str, Team]:
+        return self._contents.teams
 
     @property
     def reachable(self) -> bool:
         """Whether the store answered the last read, and in good time."""
-        waiting = self._reading and not self._reading.done()
-        return not (self._failed or (waiting and time.monotonic() - self._read_at > _READ_TIMEOUT / 2))
+        slow = self._reading.locked() and time.monotonic() - self._read_at > _READ_TIMEOUT / 2
+        return not (self._failed or slow)
 
     @property
     def incomplete(self) -> bool:
         """Whether the store may hold keys that this process has never read."""
-        return self._rows is None and self._database.exists
+        return self._contents.version is None and self._database.exists
+
+    def find(self, digest: str) -> Access | None:
+        if access := self._contents.by_hash.get(digest):
+            return access
+        access, until = self._contents.retiring.get(digest, (None, 0.0))
+        return access if time.time() < until else None
 
     async def refresh(self) -> None:
-        """Read the keys again. While the store is unavailable, those last read stay in force."""
-        if self._reading is None or self._reading.done():
-            if time.monotonic() - self._read_at < MIN_INTERVAL or not self._database.exists:
-                return
-            self._read_at = time.monotonic()
-            self._reading = asyncio.create_task(self.load())
-        await asyncio.wait([self._reading], timeout=_READ_TIMEOUT)
+        """Wait briefly for a read that begins after this call, and that other callers share."""
+        if self._database.exists:
+            self._next_read = self._next_read or asyncio.create_task(self._read_next())
+            await asyncio.wait([self._next_read], timeout=_READ_TIMEOUT)
 
     async def load(self) -> None:
+        async with self._reading:
+            await self._read()
+
+    async def _read_next(self) -> None:
+        await asyncio.sleep(self._read_at + _MIN_INTERVAL - time.monotonic())
+        async with self._reading:
+            self._next_read = None
+            await self._read()
+
+    async def _read(self) -> None:
+        """While the store is unavailable, the keys last read stay in force."""
+        self._read_at = time.monotonic()
         try:
-            rows = await self._database.read(store.keys.list_all)
+            self._contents = await self._database.read(_read_changes, self._contents)
         except StoreFailure:
             self._failed = True
-            return
-        if rows != self._rows:
-            self.by_hash = _active(rows)
-        self._rows, self._failed = rows, False
-        self.exist |= bool(rows)
+        else:
+            self._failed = False
+            self.exist |= self._contents.has_keys
 
 
-def _active(rows: Sequence[AnyRow]) -> dict[str, Access]:
-    found = {}
+def _read_changes(connection: Connection, known: _Contents) -> _Contents:
+    """Unless something has changed, this reads one row, however many keys there are."""
+    if (version := store.keys.version(connection)) == known.version:
+        return known
+    rows = store.keys.list_all(connection)
+    found = _Contents(version, has_keys=bool(rows))
+    parsed = known.parsed.copy()
     for row in rows:
-        if row.revoked_at is None:
-            try:
-                found[row.hash] = Access(row.name, Grants.model_validate_json(row.grants))
-            except ValidationError:  # One unreadable key must not keep others from being made or revoked.
-                log.error("the key '%s' has grants that this version can't read; it is refused", row.name)
+        if row.revoked_at is not None:
+            continue
+        if row.grants not in parsed:
+            parsed[row.grants] = _parse(Grants, row.grants, f"the key '{row.name}'")
+        grants = found.parsed[row.grants] = parsed[row.grants]
+        if grants:
+            access = found.by_hash[row.hash] = Access(row.name, grants)
+            if row.old_hash:
+                found.retiring[row.old_hash] = access, row.old_until
+    for row in store.teams.list_all(connection):
+        if shared := _parse(TeamGrants, row.grants, f"the team '{row.name}'"):
+            found.teams[row.name] = Team(row.name, shared)
     return found
+
+
+def _parse(kind: type[G], stored: bytes, owner: str) -> G | None:
+    try:
+        return kind.model_validate_json(stored)
+    except ValidationError:  # One unreadable row must not keep other keys from being made or revoked.
+        log.error("%s has grants that this version can't read; it is refused", owner)
+        return None

@@ -5,7 +5,8 @@ import re
 from enum import StrEnum
 from fnmatch import fnmatchcase
 
-from gateway.accounts.access import Access
+from gateway.accounts.access import Access, Team
+from gateway.accounts.keys import StoredKeys
 from gateway.api.endpoint import RequestContext
 from gateway.api.exchange import Exchange
 from gateway.config.grants import hash_secret
@@ -40,29 +41,34 @@ class Authenticator:
         bearer, api_key = _bearer(context.exchange), context.exchange.headers.get(b"x-api-key", b"").strip()
         if not (bearer or api_key):
             raise _unknown("Send an API key as 'Authorization: Bearer KEY', or in x-api-key.")
-        for token in filter(None, (bearer, api_key)):
-            if access := await self._find(context, token):
-                return access
-        stored = context.process.stored_keys
-        if stored.incomplete and not stored.reachable:
-            raise StoreFailure("its keys can't be read")  # A client would not retry a 401.
-        raise _unknown("That API key is not known here.")
-
-    async def _find(self, context: RequestContext, token: bytes) -> Access | None:
-        digest, stored = hash_secret(token), context.process.stored_keys
-        if access := context.snapshot.keys.get(digest):
-            return access
-        if digest not in stored.by_hash:
+        tokens, stored = [each for each in (bearer, api_key) if each], context.process.stored_keys
+        if not (access := _find(context, tokens)):
             await stored.refresh()  # The key may have been made a moment ago.
-        # A key in the config replaces a stored key of the same name.
-        if (access := stored.by_hash.get(digest)) and access.name not in context.snapshot.config.keys:
-            return access
-        return None
+            if not (access := _find(context, tokens)):
+                _check_readable(stored)
+                raise _unknown("That API key is not known here.")
+        grants = access.grants
+        if grants and grants.expired:
+            raise _unknown(
+                f"That API key expired at {grants.expires_at:%Y-%m-%d %H:%M:%S %Z}.", "key_expired"
+            )
+        if grants and grants.team is not None:
+            return Access(access.name, grants, await _team(context, grants.team))
+        return access
 
     async def identify_admin(self, context: RequestContext) -> Access:
         access = await self.identify(context)
-        if access.grants and not access.grants.admin:
+        if access.grants and not (access.grants.admin or access.grants.manage):
             raise Failure(403, "admin_only", "This needs a key with 'admin: true'.")
+        return access
+
+    async def identify_manager(self, context: RequestContext) -> Access:
+        if not self._needs_keys(context):
+            await context.process.stored_keys.refresh()  # The first key may have been made a moment ago.
+        access = await self.identify(context)
+        if not (access.grants and access.grants.manage):
+            message = "This needs a key with 'manage: true'. `turngate keys create NAME --manage` makes one."
+            raise Failure(403, "manage_only", message)
         return access
 
     async def identify_scraper(self, context: RequestContext) -> Access:
@@ -95,12 +101,41 @@ class Authenticator:
             raise Failure(415, "unsupported_media_type", "Send 'Content-Type: application/json'.")
 
 
+def _find(context: RequestContext, tokens: list[bytes]) -> Access | None:
+    for digest in map(hash_secret, tokens):
+        if access := context.snapshot.keys.get(digest):
+            return access
+        # A key in the config replaces a stored key of the same name.
+        access = context.process.stored_keys.find(digest)
+        if access and access.name not in context.snapshot.config.keys:
+            return access
+    return None
+
+
+async def _team(context: RequestContext, name: str) -> Team:
+    """A key whose team is gone is refused, since it would otherwise escape the team's limits."""
+    if grants := context.snapshot.config.teams.get(name):
+        return Team(name, grants)
+    stored = context.process.stored_keys
+    if name not in stored.teams:
+        await stored.refresh()
+    if team := stored.teams.get(name):
+        return team
+    _check_readable(stored)
+    raise Failure(403, "unknown_team", f"This key belongs to the team '{name}', which is not known here.")
+
+
+def _check_readable(stored: StoredKeys) -> None:
+    if stored.incomplete and not stored.reachable:
+        raise StoreFailure("its keys can't be read")  # A client would not retry a 401 or a 403.
+
+
 def _bearer(exchange: Exchange) -> bytes:
     scheme, _, token = exchange.headers.get(b"authorization", b"").partition(b" ")
     return token.strip() if scheme.lower() == b"bearer" else b""
 
 
-def _unknown(message: str) -> Failure:
-    failure = Failure(401, "invalid_api_key", message)
+def _unknown(message: str, code: str = "invalid_api_key") -> Failure:
+    failure = Failure(401, code, message)
     failure.headers["www-authenticate"] = "Bearer"
     return failure

@@ -10,13 +10,13 @@ from functools import cache
 from importlib.resources import files
 from pathlib import PurePath
 from statistics import median
-from typing import TYPE_CHECKING, ParamSpec, TypeVar
-
-import orjson
+from typing import TYPE_CHECKING
 
 from gateway import store
+from gateway.accounts.admin.history import find_turn, read_record
+from gateway.accounts.admin.usage import total
+from gateway.api.admin.handlers import read
 from gateway.api.endpoint import Handler, RequestContext
-from gateway.store.database import Query
 from translators.errors import Failure, Invalid
 from translators.events import Outcome
 from translators.items import Json
@@ -24,8 +24,6 @@ from translators.items import Json
 if TYPE_CHECKING:
     from sqlalchemy import Connection
 
-P = ParamSpec("P")
-T = TypeVar("T")
 _TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 _HEADERS = {
     # With no Trusted Types policy allowed, the browser itself refuses to turn a string into markup.
@@ -100,7 +98,7 @@ async def list_turns(context: RequestContext) -> Json:
         if (value := context.exchange.query(name))
     }
     since, until = _number(context, "since", 0, _LAST_TIME), _number(context, "until", _LAST_TIME, _LAST_TIME)
-    records = await _read(context, _without_bodies, wanted, since, until, _PAGE + 1)
+    records = await read(context, _summaries, wanted, since, until, _PAGE + 1)
     if len(records) <= _PAGE:
         return {"data": records, "next": None}
     edge = records.pop()["time"]
@@ -111,13 +109,8 @@ async def list_turns(context: RequestContext) -> Json:
 
 @_secured
 async def get_turn(context: RequestContext) -> Json:
-    wanted = {"id": _text("id", context.exchange.path("id"))}
-    if not (rows := await _read(context, store.reports.find_turns, wanted, 0, _LAST_TIME, 1)):
-        raise Failure(404, "turn_not_found", "No turn with that id is on record.")
-    record: Json = orjson.loads(rows[0].record)
-    if not context.snapshot.config.telemetry.bodies:  # Switching this off also hides older bodies.
-        record.pop("bodies", None)
-    return record
+    wanted = _text("id", context.exchange.path("id"))
+    return await read(context, find_turn, wanted, context.snapshot.config.telemetry.bodies)
 
 
 @_secured
@@ -127,11 +120,11 @@ async def usage(context: RequestContext) -> Json:
     period = _HOUR if days == 1 else _DAY
     until = (int(time.time()) // period + 1) * period
     since = until - days * _DAY
-    rows = await _read(context, store.reports.usage_sums, since, until, period)
+    rows = await read(context, store.reports.usage_sums, since, until, period, ("key", "model"), {})
     return {
         "starts": list(range(since, until, period)),
         "period": period,
-        "total": _total(rows),
+        "total": total(rows),
         "series": _totals(rows, "start", "model"),
         "models": _totals(rows, "model"),
         "keys": _totals(rows, "key"),
@@ -141,7 +134,7 @@ async def usage(context: RequestContext) -> Json:
 @_secured
 async def targets(context: RequestContext) -> Json:
     healthy = await asyncio.to_thread(context.process.health.status)
-    records = await _read(context, _without_bodies, {}, 0, _LAST_TIME, _RECENT)
+    records = await read(context, _summaries, {}, 0, _LAST_TIME, _RECENT)
     by_target: dict[str, list[Json]] = {name: [] for name in sorted(context.snapshot.catalog.targets)}
     for record in reversed(records):
         for attempt in record["attempts"]:
@@ -173,31 +166,18 @@ def _statistics(attempts: list[Json]) -> Json:
     }
 
 
-async def _read(context: RequestContext, query: Query[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-    """Flush the ledger first, so that the query sees the turns that have just ended."""
-    await context.process.ledger.flush()
-    return await context.database.read(query, *args, **kwargs)
-
-
-def _without_bodies(
+def _summaries(
     connection: Connection, wanted: dict[str, str], since: float, until: float, limit: int
 ) -> list[Json]:
     """Runs in the store's thread, as records can be large."""
-    records = (
-        orjson.loads(row.record) for row in store.reports.find_turns(connection, wanted, since, until, limit)
-    )
-    return [{name: value for name, value in each.items() if name != "bodies"} for each in records]
-
-
-def _total(rows: list[Json]) -> Json:
-    return {name: sum(row[name] for row in rows) for name in store.ledger.SUMS}
+    return [read_record(row) for row in store.reports.find_turns(connection, wanted, since, until, limit)]
 
 
 def _totals(rows: list[Json], *by: str) -> list[Json]:
     groups: dict[tuple[object, ...], list[Json]] = defaultdict(list)
     for row in rows:
         groups[tuple(row[name] for name in by)].append(row)
-    return [dict(zip(by, group, strict=True)) | _total(members) for group, members in groups.items()]
+    return [dict(zip(by, group, strict=True)) | total(members) for group, members in groups.items()]
 
 
 def _text(name: str, value: str) -> str:

@@ -9,6 +9,8 @@ from starlette.types import Receive, Scope, Send
 
 from gateway.admission.admission import internal_error
 from gateway.api import catalog, console, conversations, embeddings, operations, stored, turns
+from gateway.api.admin.operation import Role
+from gateway.api.admin.routes import OPERATIONS
 from gateway.api.auth import Authenticator, Exposure
 from gateway.api.endpoint import Endpoint, Guard, Handler
 from gateway.api.exchange import Exchange
@@ -69,6 +71,14 @@ class Api:
         for guard, table in guarded:
             for method, path, handler in table:
                 routes.append(Route(path, Endpoint(process, handler, guard), methods=[method]))
+        guards = {
+            Role.KEY: auth.identify,
+            Role.ADMIN: auth.identify_admin,
+            Role.MANAGE: auth.identify_manager,
+        }
+        for each in OPERATIONS:
+            endpoint = Endpoint(process, each.serve, guards[each.role])
+            routes.append(Route(each.path.removeprefix("/v1"), endpoint, methods=[each.method]))
         self._router = Router(routes, redirect_slashes=False)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:

@@ -3,7 +3,6 @@
 import argparse
 import gc
 import sys
-from datetime import date
 from importlib import import_module
 from importlib.metadata import version
 from typing import Any
@@ -15,7 +14,7 @@ sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
 
 
 def parser() -> argparse.ArgumentParser:
-    from gateway.config.grants import Grants
+    from gateway.cli.admin_arguments import add_admin_commands
 
     root = argparse.ArgumentParser(
         prog="turngate", description="An OpenAI-compatible gateway that owns the whole turn."
@@ -61,26 +60,10 @@ def parser() -> argparse.ArgumentParser:
     erase.add_argument("--user", help="only this end user")
     erase.add_argument("--dry-run", action="store_true", help="count, and remove nothing")
 
-    usage = command("usage", "Print tokens and cost by day, key and model.")
-    usage.add_argument("--since", type=date.fromisoformat, metavar="YYYY-MM-DD", help="default: 30 days back")
-    usage.add_argument(
-        "--until", type=date.fromisoformat, metavar="YYYY-MM-DD", help="default: today, in UTC"
-    )
-    usage.add_argument("--key", help="only this key")
-    usage.add_argument("--csv", action="store_true", help="print CSV")
-
-    about = "Manage the keys that are kept in the store."
-    actions = command("keys", about).add_subparsers(dest="action", required=True, metavar="ACTION")
-    create = command("create", "Make a key and print its secret, once.", actions)
-    create.add_argument("name")
-    for name, field in Grants.model_fields.items():
-        kind = str(field.annotation)
-        how: dict[str, Any] = {"action": "store_const", "const": True} if "bool" in kind else {}
-        if "list" in kind:
-            how = {"type": lambda names: list(filter(None, names.split(","))), "metavar": "A,B"}
-        create.add_argument(f"--{name.replace('_', '-')}", help=field.description, **how)
-    command("list", "List the keys, without their secrets.", actions)
-    command("revoke", "Stop a key from working.", actions).add_argument("name")
+    add_admin_commands(command)
+    about = "Have a running gateway reload its config. TURNGATE_KEY must hold a key with `manage`."
+    reload = commands.add_parser("reload", help=about, description=about)
+    reload.add_argument("address", help="the gateway's, such as http://127.0.0.1:4000")
     return root
 
 

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from hashlib import sha256
 from typing import Annotated, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, Field, WithJsonSchema, model_validator
 
 from gateway.config.section import Count, Dollars, Names, Secret, Section
 
@@ -21,6 +21,10 @@ def _utc_by_default(moment: datetime) -> datetime:
     return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
+Moment = Annotated[datetime, AfterValidator(_utc_by_default), WithJsonSchema({"type": ["string", "number"]})]
+Limit = Annotated[Count, Field(lt=2**63)]  # A larger integer can't be written as JSON.
+
+
 class TeamGrants(Section, use_attribute_docstrings=True):
     models: Names | None = None
     """The model names that it may ask for; `*` is a wildcard. An omitted list allows all."""
@@ -28,11 +32,11 @@ class TeamGrants(Section, use_attribute_docstrings=True):
     """The tool servers that it may use. An omitted list allows all."""
     guards: Names = Field(default_factory=list)
     """The guards that apply to all its requests."""
-    requests_per_minute: Count | None = None
+    requests_per_minute: Limit | None = None
     """Turns, embeddings and token counts."""
-    tokens_per_minute: Count | None = None
+    tokens_per_minute: Limit | None = None
     """Input and output. A turn's tokens count when it ends."""
-    concurrent_turns: Count | None = None
+    concurrent_turns: Limit | None = None
     """Turns in flight at once."""
     daily_budget: Dollars | None = None
     """US dollars in a UTC day. It is also checked between steps."""
@@ -57,8 +61,12 @@ class Grants(TeamGrants):
     """It can read the admin API and the console, which show every key's turns."""
     manage: bool = False
     """It can also change keys and teams, and reload the config."""
-    expires_at: Annotated[datetime, AfterValidator(_utc_by_default)] | None = None
+    expires_at: Moment | None = None
     """When it stops working: an ISO 8601 time, in UTC unless it says otherwise, or Unix seconds."""
+
+    @property
+    def expired(self) -> bool:
+        return self.expires_at is not None and self.expires_at <= datetime.now(UTC)
 
 
 class KeyConfig(Grants):

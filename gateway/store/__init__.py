@@ -11,6 +11,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 __all__ = [
+    "audit",
     "background",
     "cleanup",
     "conversations",
@@ -20,6 +21,7 @@ __all__ = [
     "recall",
     "reports",
     "responses",
+    "teams",
 ]
 _loading = threading.RLock()  # Two threads can deadlock in SQLAlchemy's circular imports.
 
@@ -39,6 +41,7 @@ def preload() -> None:
 
 if TYPE_CHECKING:
     from gateway.store import (
+        audit,
         background,
         cleanup,
         conversations,
@@ -48,6 +51,7 @@ if TYPE_CHECKING:
         recall,
         reports,
         responses,
+        teams,
     )
 else:
     __getattr__ = _load

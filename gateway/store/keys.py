@@ -1,4 +1,4 @@
-"""Secrets that the store keeps: the hashes of keys made on the command line, and the generated seal key."""
+"""Secrets that the store keeps: the hashes of keys, and the generated seal key."""
 
 import secrets
 import time
@@ -9,6 +9,21 @@ from sqlalchemy import Connection, select, update
 from gateway.store.sql import AnyRow, upsert
 from gateway.store.tables import keys, settings
 
+_VERSION = "keys_version"
+
+
+def begin_change(connection: Connection) -> None:
+    """Give the keys and teams a new version, so that every process reads them again.
+
+    The version's row stays locked until the commit, so each change sees the whole of the one before.
+    """
+    new = upsert(connection, settings).values(name=_VERSION, value=secrets.token_hex(8))
+    connection.execute(new.on_conflict_do_update(index_elements=["name"], set_={"value": new.excluded.value}))
+
+
+def version(connection: Connection) -> str:
+    return connection.scalar(select(settings.c.value).where(settings.c.name == _VERSION)) or ""
+
 
 def create(connection: Connection, name: str, digest: str, grants: bytes) -> bool:
     """Returns False if the name is taken."""
@@ -17,9 +32,23 @@ def create(connection: Connection, name: str, digest: str, grants: bytes) -> boo
     return connection.scalar(new.returning(keys.c.name)) is not None
 
 
-def revoke(connection: Connection, name: str) -> bool:
-    active = update(keys).where(keys.c.name == name, keys.c.revoked_at.is_(None))
-    return connection.execute(active.values(revoked_at=time.time())).rowcount == 1
+def get(connection: Connection, name: str) -> AnyRow | None:
+    return connection.execute(select(keys).where(keys.c.name == name)).first()
+
+
+def set_grants(connection: Connection, name: str, grants: bytes) -> None:
+    connection.execute(update(keys).where(keys.c.name == name).values(grants=grants))
+
+
+def rotate(connection: Connection, name: str, digest: str, grace: float) -> None:
+    old = {"old_hash": keys.c.hash, "old_until": time.time() + grace}
+    kept = old if grace else dict.fromkeys(old)
+    connection.execute(update(keys).where(keys.c.name == name).values(hash=digest, **kept))
+
+
+def revoke(connection: Connection, name: str) -> None:
+    revoked = {"revoked_at": time.time(), "old_hash": None, "old_until": None}
+    connection.execute(update(keys).where(keys.c.name == name).values(revoked))
 
 
 def list_all(connection: Connection) -> Sequence[AnyRow]:

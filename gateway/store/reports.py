@@ -2,30 +2,63 @@
 
 from collections.abc import Sequence
 
-from sqlalchemy import Connection, func, or_, select
+from sqlalchemy import ColumnElement, Connection, case, func, or_, select
 
 from gateway.store.ledger import SUMS
-from gateway.store.sql import AnyRow, live
-from gateway.store.tables import COUNTS, turns, usage
+from gateway.store.sql import AnyRow, live, newest
+from gateway.store.tables import COUNTS, spend, turns, usage
 from translators.items import Json
+
+_DIMENSIONS = {
+    "key": usage.c.owner,
+    "team": usage.c.team,
+    "end_user": usage.c.end_user,
+    "tag": usage.c.tags,
+    "model": usage.c.model,
+    "target": usage.c.target,
+}
 
 
 def usage_sums(
-    connection: Connection, since: float, until: float, period: int, key: str | None = None
+    connection: Connection, since: float, until: float, period: int | None, by: Sequence[str], wanted: Json
 ) -> list[Json]:
-    """Sums by key, model and `period` seconds."""
-    start = (usage.c.hour - usage.c.hour % period).label("start")
-    groups, sums = ("start", "key", "model"), (func.sum(usage.c[name]).label(name) for name in SUMS)
-    rows = select(start, usage.c.owner.label("key"), usage.c.model, *sums)
-    rows = rows.where(usage.c.hour >= since, usage.c.hour < until)
-    if key is not None:
-        rows = rows.where(usage.c.owner == key)
-    found = connection.execute(rows.group_by(*groups).order_by(*groups)).mappings()
+    """Sums by the dimensions `by`, and by the `start` of each `period` seconds if there is one.
+
+    A row's `tag` is all the tags of its requests, joined by commas.
+    """
+    starts = [(usage.c.hour - usage.c.hour % period).label("start")] if period else []
+    groups = [*starts, *(_DIMENSIONS[name].label(name) for name in by)]
+    rows = select(*groups, *(func.sum(usage.c[name]).label(name) for name in SUMS))
+    filters = [
+        _has_tag(value) if name == "tag" else _DIMENSIONS[name] == value for name, value in wanted.items()
+    ]
+    rows = rows.where(usage.c.hour >= since, usage.c.hour < until, *filters).having(func.count() > 0)
+    names = [each.name for each in groups]
+    found = connection.execute(rows.group_by(*names).order_by(*names)).mappings()
     return [{**row, **{name: int(row[name]) for name in COUNTS}} for row in found]
 
 
+def _has_tag(tag: str) -> ColumnElement[bool]:
+    """LIKE would ignore case on SQLite, and not on PostgreSQL."""
+    padded = "," + usage.c.tags + ","
+    return func.replace(padded, f",{tag},", "") != padded
+
+
+def spending(connection: Connection, kind: str, names: list[str], day: int, month: int) -> dict[str, Json]:
+    """What each of these keys or teams has spent since the starts of the day and the month."""
+    c = spend.c
+    sums = select(c.name, func.sum(case((c.day >= day, c.cost), else_=0.0)), func.sum(c.cost))
+    sums = sums.where(c.kind == kind, c.name.in_(names), c.end_user == "", c.day >= month).group_by(c.name)
+    return {name: {"day": daily, "month": monthly} for name, daily, monthly in connection.execute(sums)}
+
+
 def find_turns(
-    connection: Connection, wanted: dict[str, str], since: float, until: float, limit: int
+    connection: Connection,
+    wanted: dict[str, str],
+    since: float,
+    until: float,
+    limit: int,
+    after: str | None = None,
 ) -> Sequence[AnyRow]:
     """The newest records. `wanted` can hold id, owner, end_user and outcome."""
     c = turns.c
@@ -33,5 +66,5 @@ def find_turns(
         or_(c.id == value, c.reply_id == value) if name == "id" else c[name] == value
         for name, value in wanted.items()
     ]
-    found = select(c.record).where(live(turns), c.created_at >= since, c.created_at < until, *filters)
-    return connection.execute(found.order_by(c.created_at.desc()).limit(limit)).all()
+    found = newest(turns, since, until, after).where(live(turns), *filters)
+    return connection.execute(found.limit(limit)).all()

@@ -3,7 +3,7 @@
 import time
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, FromClause, Row, Table, or_
+from sqlalchemy import ColumnElement, Connection, FromClause, Row, Select, Table, or_, select
 from sqlalchemy.dialects import postgresql, sqlite
 
 from translators.items import Json
@@ -14,6 +14,17 @@ AnyRow = Row[*tuple[Any, ...]]
 def live(table: FromClause) -> ColumnElement[bool]:
     """Match the rows that have not expired, so that expiry does not wait for the sweep."""
     return or_(table.c.expires_at.is_(None), table.c.expires_at > time.time())
+
+
+def newest(table: Table, since: float, until: float, after: str | None) -> Select[*tuple[Any, ...]]:
+    """The ids and records of a span of time, newest first, that follow the row whose id is `after`."""
+    c = table.c
+    found = select(c.id, c.record).where(c.created_at >= since, c.created_at < until)
+    if after is not None:
+        last = table.alias()
+        edge = select(last.c.created_at).where(last.c.id == after).scalar_subquery()
+        found = found.where(c.created_at <= edge, or_(c.created_at < edge, c.id < after))
+    return found.order_by(c.created_at.desc(), c.id.desc())
 
 
 def upsert(connection: Connection, table: Table) -> Any:

@@ -1,0 +1,1 @@
+"""The admin API. `routes.py` lists its operations, for both the router and the OpenAPI document."""

@@ -1,0 +1,155 @@
+"""The shapes of the admin API's replies, for the OpenAPI document. A test holds the real replies to them."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from gateway.accounts.admin.inputs import State
+from gateway.config.grants import Grants, TeamGrants
+
+
+class Reply(BaseModel):
+    model_config = ConfigDict(extra="forbid", defer_build=True)
+
+
+class Problem(Reply):
+    message: str
+    type: str
+    param: str | None
+    code: str
+
+
+class Error(Reply):
+    error: Problem
+
+
+class Listing(Reply):
+    object: Literal["list"]
+    has_more: bool = Field(description="A search of records can have more even though its page is short.")
+    last_id: str | None = Field(description="The `after` of the next page.")
+
+
+class Spend(Reply):
+    """US dollars in the current UTC day and month."""
+
+    day: float
+    month: float
+
+
+class Account(Reply):
+    id: str = Field(description="The same as `name`.")
+    name: str
+    source: Literal["config", "store"] = Field(description="What is in the config can't be changed here.")
+    created_at: float | None
+    spend: Spend
+
+
+class Key(Grants, Account):
+    object: Literal["key"]
+    state: State = Field(description="A key is unreadable, and refused, if a later version wrote its grants.")
+    revoked_at: float | None
+    grace_until: float | None = Field(description="When the secret before the last rotation stops working.")
+
+
+class KeyWithSecret(Key):
+    secret: str = Field(description="Only its hash is kept, so it is never shown again.")
+
+
+class KeyList(Listing):
+    data: list[Key]
+
+
+class Team(TeamGrants, Account):
+    object: Literal["team"]
+
+
+class TeamList(Listing):
+    data: list[Team]
+
+
+class DeletedTeam(Reply):
+    object: Literal["team"]
+    id: str
+    name: str
+    deleted: Literal[True]
+
+
+class OwnKey(Grants):
+    object: Literal["key"]
+    name: str | None = Field(description="It is null on a gateway without keys.")
+    spend: Spend
+    team_grants: TeamGrants | None = Field(description="These apply as well as the key's own.")
+
+
+class Sums(Reply):
+    turns: int
+    input: int
+    output: int
+    cache_read: int
+    cache_write: int
+    reasoning: int
+    estimated: int = Field(description="The turns whose tokens were estimated.")
+    unpriced: int = Field(description="The turns that had no price.")
+    cost: float = Field(description="US dollars, for the turns that had a price.")
+
+
+class UsageRow(Sums):
+    """It has the dimensions in `group_by`. One is null for the requests that had no such thing."""
+
+    day: str | None = None
+    hour: str | None = None
+    key: str | None = None
+    team: str | None = None
+    end_user: str | None = None
+    user: str | None = None
+    tag: str | None = None
+    model: str | None = None
+    target: str | None = None
+
+
+class Usage(Listing):
+    data: list[UsageRow]
+    since: float
+    until: float
+    total: Sums = Field(description="Over every page. It counts a request once, however many tags it has.")
+
+
+class Turn(Reply, extra="allow"):
+    """The record of one request, with the fields of its log line."""
+
+    id: str = Field(description="The same as `request_id`.")
+    request_id: str
+    reply_id: str
+    time: float
+    key: str | None
+    user: str | None
+    model: str | None
+    target: str | None
+    outcome: str
+    error: dict[str, Any] | None
+    attempts: list[dict[str, Any]]
+
+
+class TurnList(Listing):
+    data: list[Turn]
+
+
+class AuditRecord(Reply):
+    object: Literal["audit_record"]
+    id: str
+    time: float
+    actor: str | None = Field(description="The key that made the change, or the login that ran the command.")
+    via: Literal["api", "cli"]
+    request_id: str | None
+    action: str
+    name: str | None = Field(description="The key or team that was changed.")
+    before: dict[str, Any] | None
+    after: dict[str, Any] | None
+
+
+class AuditList(Listing):
+    data: list[AuditRecord]
+
+
+class Document(Reply, extra="allow"):
+    openapi: str
