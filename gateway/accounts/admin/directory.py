@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from functools import cache
 from typing import TYPE_CHECKING
 
 import orjson
@@ -86,6 +87,11 @@ def _fields(grants: TeamGrants, kind: type[TeamGrants]) -> Json:
     return grants.model_dump(mode="json", include=set(kind.model_fields))
 
 
+@cache
+def _defaults(kind: type[TeamGrants]) -> Json:
+    return _fields(kind(), kind)
+
+
 def _heading(kind: str, name: str, created_at: float | None) -> Json:
     source = "config" if created_at is None else "store"
     return {"object": kind, "id": name, "name": name, "source": source, "created_at": created_at}
@@ -100,7 +106,7 @@ def _stored_key(row: AnyRow) -> Json:
     grace_until = row.old_until if row.old_until and row.old_until > time.time() else None
     life = {"state": _state(row), "revoked_at": row.revoked_at, "grace_until": grace_until}
     stored: Json = orjson.loads(row.grants)
-    return _heading("key", row.name, row.created_at) | life | _fields(Grants(), Grants) | stored
+    return _heading("key", row.name, row.created_at) | life | _defaults(Grants) | stored
 
 
 def _state(row: AnyRow) -> State:
@@ -118,7 +124,7 @@ def _config_team(name: str, grants: TeamGrants) -> Json:
 
 def _stored_team(row: AnyRow) -> Json:
     stored: Json = orjson.loads(row.grants)
-    return _heading("team", row.name, row.created_at) | _fields(TeamGrants(), TeamGrants) | stored
+    return _heading("team", row.name, row.created_at) | _defaults(TeamGrants) | stored
 
 
 def _add_spend(connection: Connection, kind: str, entries: list[Json]) -> None:

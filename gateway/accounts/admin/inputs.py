@@ -81,11 +81,12 @@ Dimension = Literal["day", "hour", "key", "team", "end_user", "user", "tag", "mo
 State = Literal["active", "expired", "revoked", "unreadable"]
 
 
-class NewKey(Grants):
+# Looking for docstrings would parse this file whenever a gateway starts.
+class NewKey(Grants, use_attribute_docstrings=False):
     name: Name
 
 
-class NewTeam(TeamGrants):
+class NewTeam(TeamGrants, use_attribute_docstrings=False):
     name: Name
 
 

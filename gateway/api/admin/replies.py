@@ -9,7 +9,8 @@ from gateway.config.grants import Grants, TeamGrants
 
 
 class Reply(BaseModel):
-    model_config = ConfigDict(extra="forbid", defer_build=True)
+    # Looking for docstrings, as the grants do, would parse this file whenever a gateway starts.
+    model_config = ConfigDict(extra="forbid", defer_build=True, use_attribute_docstrings=False)
 
 
 class Problem(Reply):
@@ -74,7 +75,7 @@ class DeletedTeam(Reply):
     deleted: Literal[True]
 
 
-class OwnKey(Grants):
+class OwnKey(Grants, Reply):
     object: Literal["key"]
     name: str | None = Field(description="It is null on a gateway without keys.")
     spend: Spend
