@@ -49,9 +49,7 @@ class Authenticator:
                 raise _unknown("That API key is not known here.")
         grants = access.grants
         if grants and grants.expired:
-            raise _unknown(
-                f"That API key expired at {grants.expires_at:%Y-%m-%d %H:%M:%S %Z}.", "key_expired"
-            )
+            raise _unknown(f"That API key expired at {grants.expires_at:%Y-%m-%d %H:%M:%S %Z}.")
         if grants and grants.team is not None:
             return Access(access.name, grants, await _team(context, grants.team))
         return access
@@ -135,7 +133,7 @@ def _bearer(exchange: Exchange) -> bytes:
     return token.strip() if scheme.lower() == b"bearer" else b""
 
 
-def _unknown(message: str, code: str = "invalid_api_key") -> Failure:
-    failure = Failure(401, code, message)
+def _unknown(message: str) -> Failure:
+    failure = Failure(401, "invalid_api_key", message)
     failure.headers["www-authenticate"] = "Bearer"
     return failure
