@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 @dataclass(frozen=True, slots=True)
 class Author:
     actor: str | None  # The name of a key, or the login that ran a command.
-    via: Literal["api", "cli"]
+    via: Literal["api", "cli", "signal"]
     request_id: str | None = None
 
 

@@ -140,7 +140,7 @@ class AuditRecord(Reply):
     id: str
     time: float
     actor: str | None = Field(description="The key that made the change, or the login that ran the command.")
-    via: Literal["api", "cli"]
+    via: Literal["api", "cli", "signal"]
     request_id: str | None
     action: str
     name: str | None = Field(description="The key or team that was changed.")
