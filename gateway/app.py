@@ -5,6 +5,7 @@ import signal
 import threading
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
 from types import FrameType
 
 import httpx
@@ -18,6 +19,10 @@ from gateway.api.websocket.handshake import Sockets
 from gateway.config.load import Setup
 from gateway.runtime.housekeeping import start_housekeeping
 from gateway.runtime.process import CLOSE_TIMEOUT, Process, shutting_down
+from gateway.runtime.reload.coordinator import Coordinator
+from gateway.runtime.reload.orders import Link
+from gateway.runtime.reload.reloader import Reloader
+from gateway.runtime.reload.version import Version
 
 SETTLE_TIMEOUT = 10  # Seconds after the drain for turns to be stored and to write their endings.
 WIND_DOWN = SETTLE_TIMEOUT + CLOSE_TIMEOUT  # A process lives at most this long after its drain.
@@ -29,11 +34,16 @@ class App:
         setup: Setup,
         exposure: Exposure = Exposure.LOOPBACK,
         transport: httpx.AsyncBaseTransport | None = None,
+        link: Link | None = None,
     ) -> None:
-        """Raises ConfigError, so that a mistake shows before the port is open."""
+        """Raises ConfigError, so that a mistake shows before the port is open.
+
+        Without a `link`, a reload keeps `setup` and reads only its Python files again.
+        """
         self._setup = setup
         self._exposure = exposure
         self.process = Process(setup, transport)
+        self._link = link or Coordinator(Version.of(setup), partial(Version.of, setup))
         self._life = Router(lifespan=self._lifespan)
         self._api: ASGIApp = self._life
         self._sockets = Sockets(self.process, exposure)
@@ -50,21 +60,24 @@ class App:
     @asynccontextmanager
     async def _lifespan(self, _: object) -> AsyncIterator[None]:
         async with AsyncExitStack() as stack:
+            demo = None
             if not self._setup.endpoints:
                 from gateway.demo import with_demo
                 from gateway.simulator import Simulator
 
                 origin = await stack.enter_async_context(Simulator(record=False).serving())
-                self.process.configure(with_demo(self._setup, origin))
+                demo = partial(with_demo, origin=origin)
+                self.process.configure(demo(self._setup))
             process = self.process
             stack.push_async_callback(process.aclose)
             if process.database.exists and not process.snapshot.keys:
                 await process.stored_keys.load()  # A gateway whose keys are all in the store is never open.
             start_housekeeping(process)
-            self._api = Api(process, self._exposure)
-            if origins := process.snapshot.config.cors:
-                self._api = Cors(self._api, origins, ["*"], ["*"], expose_headers=["*"])
+            self._api = Cors(Api(process, self._exposure), process)
             self._handle_signals()
+            reloader = Reloader(process, self._link, demo)
+            process.reload = reloader.reload
+            self._link.attach(reloader.obey)
             yield
             self._drain()
             await self._background_turns()

@@ -7,6 +7,7 @@ import socket
 import sys
 from argparse import Namespace
 from contextlib import suppress
+from functools import partial
 from ipaddress import ip_address
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -20,7 +21,12 @@ from gateway import store
 from gateway.api.auth import Exposure
 from gateway.api.websocket.server import socket_options
 from gateway.app import SETTLE_TIMEOUT, App
-from gateway.config.load import Setup, load
+from gateway.cli.hangup import on_hangup
+from gateway.config.load import Setup
+from gateway.runtime.reload.channel import Hub, SupervisorLink
+from gateway.runtime.reload.coordinator import Coordinator
+from gateway.runtime.reload.orders import Link
+from gateway.runtime.reload.version import ConfigFiles
 from gateway.store.database import Database, StoreFailure
 from gateway.telemetry.metrics import MULTIPROCESS, disable_multiprocess
 
@@ -31,7 +37,10 @@ _WORKER_ARGS = "TURNGATE_WORKER"
 def run(args: Namespace, file: Path | None) -> None:
     if args.workers < 1 or not 0 <= args.port < 65536:
         sys.exit("turngate: --workers must be at least 1, and --port at most 65535")
-    setup = load(file, args.port)
+    files = ConfigFiles(file, args.port)
+    first = files.read()
+    first.install()
+    setup, coordinator = first.setup, Coordinator(first, files.read)
     exposure = (
         Exposure.LOOPBACK if _is_loopback(args.host) else Exposure.OPEN if args.no_auth else Exposure.KEYED
     )
@@ -41,7 +50,7 @@ def run(args: Namespace, file: Path | None) -> None:
             f"turngate: anyone who can reach {args.host} could use it. Configure keys, or pass --no-auth."
         )
     disable_multiprocess()
-    app, shutdown = _app(setup, exposure), setup.config.shutdown
+    app, shutdown = _app(coordinator, exposure), setup.config.shutdown
     print(banner(setup, args.host, args.port, stored), file=sys.stderr, flush=True)
     options: dict[str, Any] = {
         "host": args.host,
@@ -59,10 +68,13 @@ def run(args: Namespace, file: Path | None) -> None:
         "timeout_graceful_shutdown": math.ceil(shutdown.drain)
         + SETTLE_TIMEOUT,  # Our timer ends turns first.
     }
+    on_hangup(partial(coordinator.reload, None))
     if args.workers == 1:
         uvicorn.run(app, workers=1, **options)
         return
-    os.environ[_WORKER_ARGS] = orjson.dumps([file and str(file), args.port, exposure]).decode()
+    os.environ[_WORKER_ARGS] = orjson.dumps([Hub(coordinator).address, exposure]).decode()
+    for name in first.variables:  # Each worker gets the current ones with its version.
+        os.environ.pop(name, None)
     with TemporaryDirectory(prefix="turngate-metrics-") as os.environ[MULTIPROCESS]:
         config = uvicorn.Config(f"{__name__}:worker", factory=True, workers=args.workers, **options)
         _Supervisor(config, [config.bind_socket()]).run()
@@ -77,17 +89,20 @@ class _Supervisor(Multiprocess):
 
 
 def worker() -> App:
-    file, port, exposure = orjson.loads(os.environ[_WORKER_ARGS])
-    return _app(load(file and Path(file), port), Exposure(exposure))
+    """A worker starts from the supervisor's version, since the files may be newer, or broken."""
+    address, exposure = orjson.loads(os.environ[_WORKER_ARGS])
+    link = SupervisorLink(address)
+    link.version.install()
+    return _app(link, Exposure.KEYED if link.version.keyed else Exposure(exposure))
 
 
-def _app(setup: Setup, exposure: Exposure) -> App:
+def _app(link: Link, exposure: Exposure) -> App:
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
     _allow_more_sockets()
     _give_large_buffers_back()
-    app = App(setup, exposure)
-    gc.freeze()  # What is loaded by now is never freed, so the collector need not scan it.
-    return app
+    # What is loaded by now is never freed, so the collector need not scan it. A reload frees what follows.
+    gc.freeze()
+    return App(link.version.setup, exposure, link=link)
 
 
 def _allow_more_sockets() -> None:

@@ -8,6 +8,7 @@ from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from functools import cached_property
 from hashlib import sha256
+from pathlib import Path
 from typing import Any
 
 import httpx
@@ -15,6 +16,7 @@ import orjson
 
 from gateway.config.providers import Endpoint
 from gateway.providers import clouds
+from gateway.providers.chaining import Continuity
 from gateway.providers.pool import NETWORK_ERRORS, Pool, read_up_to
 from translators.errors import Failure, ProviderFailure
 from translators.json_text import loads
@@ -51,6 +53,16 @@ class Provider:
         self._cloud = cloud(endpoint, pool.ca_bundle) if cloud and config.api_key is None else None
         self.project = f"projects/{config.project}/locations/{endpoint.region}" if config.project else ""
         self.account = sha256(repr((endpoint.base_url, self._headers)).encode()).hexdigest()[:16]
+        self.continuity = Continuity(config.continuity, endpoint.facts.get("continuity", False))
+        self._credentials_digest = _digest(config.credentials_file)
+
+    def is_like(self, other: "Provider | None") -> bool:
+        """Whether both have the same settings, and read the same from their credentials file."""
+        return (
+            other is not None
+            and self.endpoint == other.endpoint
+            and self._credentials_digest == other._credentials_digest
+        )
 
     @cached_property
     def _transport(self) -> httpx.AsyncBaseTransport:
@@ -120,6 +132,13 @@ class Provider:
         except SHAPE_ERRORS:
             message = "its reply is not the wire's. Check its base_url."
             raise self.tag_failure(ProviderFailure("not_the_wire", message)) from None
+
+
+def _digest(file: Path | None) -> bytes | None:
+    try:
+        return sha256(file.read_bytes()).digest() if file else None
+    except OSError:  # The first request reports this.
+        return None
 
 
 def _error_body(data: bytes) -> Any:

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from hashlib import blake2b
 
 from gateway.config.schema import CooldownConfig
-from gateway.providers.catalog import Model, Route
+from gateway.providers.catalog import Catalog, Model, Route
+from gateway.providers.provider import Provider
 from gateway.telemetry.metrics import Metrics
 from translators.errors import Failure, ProviderFailure
 from translators.items import Call, Item, Message, Reasoning, text_of
@@ -20,6 +21,7 @@ _MAX_REPLIES = 50_000
 
 @dataclass(slots=True)
 class _State:
+    provider: Provider | None = None
     failures: int = 0
     cooling_until: float = 0.0
 
@@ -32,11 +34,19 @@ class Health:
         self._metrics = metrics
         self._states: dict[str, _State] = {}
 
-    def watch(self, targets: set[str], config: CooldownConfig) -> None:
-        self._config = config
-        for name in targets - self._states.keys():
-            self._states[name] = _State()
-            self._metrics.healthy(name).set(1)
+    def watch(self, catalog: Catalog, config: CooldownConfig) -> None:
+        """A target keeps its health for as long as an alias names it and its provider is unchanged."""
+        self._config, before, states = config, self._states, {}
+        for name in before.keys() - catalog.targets:
+            self._metrics.forget_target(name)
+        for name in catalog.targets:
+            provider = catalog.providers[name.partition("/")[0]]
+            if name in before and before[name].provider is provider:
+                states[name] = before[name]
+            else:
+                states[name] = _State(provider)
+                self._metrics.healthy(name).set(1)
+        self._states = states
 
     def status(self) -> dict[str, bool]:
         """Whether each target is healthy in this worker and in every other. It may read files."""
@@ -44,16 +54,21 @@ class Health:
         return {name: not (state.cooling_until or name in elsewhere) for name, state in self._states.items()}
 
     def worked(self, route: Route) -> None:
-        if (state := self._states.get(route.name)) and state.failures:
+        if (state := self._state_of(route)) and state.failures:
             state.failures, state.cooling_until = 0, 0.0
             self._metrics.healthy(route.name).set(1)
 
     def failed(self, route: Route) -> None:
-        if state := self._states.get(route.name):
+        if state := self._state_of(route):
             state.failures += 1
             if state.failures >= (self._config.failures or math.inf):
                 state.cooling_until = time.monotonic() + self._config.seconds
                 self._metrics.healthy(route.name).set(0)
+
+    def _state_of(self, route: Route) -> _State | None:
+        """A turn that began before a reload says nothing about the provider that replaced its own."""
+        state = self._states.get(route.name)
+        return state if state and state.provider is route.provider else None
 
     def order(self, routes: Sequence[Route], may_probe: bool) -> list[Route]:
         """Cooling targets go last, and are still tried if nothing else works."""

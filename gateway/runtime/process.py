@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 
 import httpx
 
@@ -13,7 +13,8 @@ from gateway.config.load import Setup
 from gateway.providers.pool import Pool
 from gateway.providers.routing import Affinity, Health
 from gateway.providers.signatures import RefusedSignatures
-from gateway.runtime.snapshot import build_snapshot
+from gateway.runtime.reload.orders import Result
+from gateway.runtime.snapshot import Snapshot, build_snapshot
 from gateway.store.database import Database
 from gateway.store.seal import Keyring
 from gateway.telemetry.log import TurnLog
@@ -31,6 +32,10 @@ def shutting_down() -> Failure:
 
 
 class Process:
+    reload: Callable[
+        [str | None], Awaitable[Result]
+    ]  # `App` sets this. It takes the name of the key that asks.
+
     def __init__(self, setup: Setup, transport: httpx.AsyncBaseTransport | None = None) -> None:
         """Connects to nothing. If `transport` is given, every upstream request goes through it."""
         config = setup.config
@@ -51,12 +56,21 @@ class Process:
         self.draining = False  # The process has been asked to stop.
         self.closing = False  # The drain has timed out, so running turns are being ended.
         self._tasks: set[asyncio.Task[None]] = set()
-        self.configure(setup)
+        self.snapshot = build_snapshot(setup, self.pool, self.tools)
+        self.adopt(self.snapshot)
 
     def configure(self, setup: Setup) -> None:
-        """Serve new requests from this config. The resources above keep the settings that they began with."""
-        self.snapshot = build_snapshot(setup, self.pool, self.tools)
-        self.health.watch(self.snapshot.catalog.targets, setup.config.cooldown)
+        self.adopt(self.build(setup))
+
+    def build(self, setup: Setup) -> Snapshot:
+        """Changes nothing that serves, so it can run in a thread. Raises ConfigError."""
+        return build_snapshot(setup, self.pool, self.tools, self.snapshot)
+
+    def adopt(self, snapshot: Snapshot) -> None:
+        """Serve new requests from this snapshot. The resources above keep their first settings."""
+        self.snapshot = snapshot
+        self.tools.adopt(snapshot.tools)
+        self.health.watch(snapshot.catalog, snapshot.config.cooldown)
 
     def spawn(self, work: Coroutine[None, None, None]) -> None:
         """Run work that no request waits for. `aclose` cancels it and waits for it."""

@@ -14,7 +14,7 @@ from gateway.providers.listing import Listing
 from gateway.providers.pool import Pool
 from gateway.tools.base import ToolLoadError, ToolServer
 from gateway.tools.servers import ToolServers
-from gateway.tools.step_hook import StepHook
+from gateway.tools.step_hook import StepHook, hook_references
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,21 +31,25 @@ class Snapshot:
     hooks: Mapping[str, StepHook]
 
 
-def build_snapshot(setup: Setup, pool: Pool, servers: ToolServers) -> Snapshot:
+def build_snapshot(
+    setup: Setup, pool: Pool, servers: ToolServers, previous: Snapshot | None = None
+) -> Snapshot:
     """Loads the operator's Python files, and connects to nothing. Raises ConfigError."""
     config, catalog = setup.config, Catalog(setup, pool)
+    listing = Listing(catalog)
+    if previous:
+        # An unchanged provider is used again, with its tokens and all that has been learnt about it.
+        before = previous.catalog.providers
+        kept = {
+            name: before[name] for name, new in catalog.providers.items() if new.is_like(before.get(name))
+        }
+        catalog.providers.update(kept)
+        listing.inherit(previous.listing, kept)
     try:
         tools = servers.load(config.tools, config.folder)
     except ToolLoadError as error:
         raise ConfigError(f"tools.{error.label}.python", error.message) from None
-    limits = {"turn": config.turn} | {
-        f"models.{name}.turn": each.turn for name, each in config.models.items()
-    }
-    hooks = {
-        each.before_step: StepHook(config.folder, each.before_step, f"{path}.before_step")
-        for path, each in limits.items()
-        if each.before_step
-    }
+    hooks = {reference: StepHook(config.folder, reference, at) for at, reference in hook_references(config)}
     keys = {key.digest: Access(name, key) for name, key in config.keys.items()}
     prices, fetcher = Prices(config.prices), Fetcher(config.fetch, pool)
-    return Snapshot(config, keys, catalog, Listing(catalog), prices, fetcher, tools, hooks)
+    return Snapshot(config, keys, catalog, listing, prices, fetcher, tools, hooks)

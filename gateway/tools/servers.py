@@ -4,15 +4,17 @@ import asyncio
 import re
 import ssl
 from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import asynccontextmanager
+from contextlib import AbstractContextManager, asynccontextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING
+from weakref import WeakKeyDictionary
 
 from pydantic import ValidationError
 
 from gateway.config.schema import ToolConfig
 from gateway.tools.base import ToolServer
 from gateway.tools.mcp.server import McpServer
+from gateway.tools.modules import load_module
 from gateway.tools.python import PythonServer
 from translators.errors import Invalid
 
@@ -27,21 +29,36 @@ class ToolServers:
     def __init__(self, ssl_context: Callable[[], ssl.SSLContext]) -> None:
         self._ssl_context = ssl_context
         self._sessions: set[Session] = set()
-        self._configured: list[tuple[tuple[str, ToolConfig, Path], ToolServer]] = []
+        self._settings: WeakKeyDictionary[ToolServer, object] = (
+            WeakKeyDictionary()
+        )  # What each was made from.
+        self._current: Mapping[str, ToolServer] = {}
 
     def load(self, configs: Mapping[str, ToolConfig], folder: Path) -> dict[str, ToolServer]:
         """Imports Python files, or raises ToolLoadError. An MCP server is not contacted until it is used."""
         return {label: self._server(label, config, folder) for label, config in configs.items()}
 
+    def adopt(self, servers: Mapping[str, ToolServer]) -> None:
+        """Make these the current servers. Those that they replace stop once no turn holds them."""
+        for label, server in self._current.items():
+            if isinstance(server, McpServer) and servers.get(label) is not server:
+                server.retire()
+        self._current = servers
+
+    def hold(self, server: ToolServer) -> AbstractContextManager[None]:
+        """Keep a server's sessions open between a turn's calls, even if a reload replaces it."""
+        return server.hold() if isinstance(server, McpServer) else nullcontext()
+
     def _server(self, label: str, config: ToolConfig, folder: Path) -> ToolServer:
-        """A server whose settings were loaded before is used again, so that it keeps its sessions."""
-        for settings, server in self._configured:
-            if settings == (label, config, folder):
-                return server
+        """A current server whose settings and source are unchanged is used again, with its sessions."""
+        module = config.python and load_module(label, config.python)
+        settings = (config, module, config.command and folder)
+        if (server := self._current.get(label)) and self._settings[server] == settings:
+            return server
         server = (
             PythonServer(label, config.python, config) if config.python else self._mcp(label, config, folder)
         )
-        self._configured.append(((label, config, folder), server))
+        self._settings[server] = settings
         return server
 
     @asynccontextmanager
@@ -62,7 +79,7 @@ class ToolServers:
 
     async def aclose(self) -> None:
         """End every session, and wait until child processes are gone."""
-        for _, server in self._configured:
+        for server in list(self._settings):
             if isinstance(server, McpServer):
                 server.close()
         for session in self._sessions:

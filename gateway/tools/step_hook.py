@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from gateway.config.errors import ConfigError
-from gateway.config.schema import TurnConfig
+from gateway.config.schema import Config, TurnConfig
 from gateway.tools.base import ToolContext, ToolLoadError
 from gateway.tools.python import load_function
 from gateway.tools.threads import Threads, run_in_task
@@ -56,6 +56,14 @@ def step_info(
 class Advice:
     max_steps: int | None = None
     nudge: str = ""
+
+
+def hook_references(config: Config) -> list[tuple[str, str]]:
+    """Each `before_step` in the config, after the path of its key."""
+    limits = {"turn": config.turn} | {
+        f"models.{name}.turn": each.turn for name, each in config.models.items()
+    }
+    return [(f"{path}.before_step", each.before_step) for path, each in limits.items() if each.before_step]
 
 
 class StepHook:

@@ -7,8 +7,8 @@ import importlib
 import logging
 import re
 import ssl
-from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, unquote, urlsplit
@@ -52,6 +52,8 @@ class McpServer:
         # The sessions are ordered from the least recently used.
         self._sessions: dict[tuple[str | None, str], Session] = {}
         self._tools = Listing()
+        self._holders = 0
+        self._retired = False
         self._closed = False
 
     async def list(self, context: ToolContext) -> Listing:
@@ -91,8 +93,30 @@ class McpServer:
             return failure(f"{message} {'The tool did not run.' if isinstance(fault, NotRun) else UNKNOWN}")
         return Output(result_parts(result), "error" if result.get("isError") in (True, "true") else "ok")
 
+    @contextmanager
+    def hold(self) -> Iterator[None]:
+        self._holders += 1
+        try:
+            yield
+        finally:
+            self._holders -= 1
+            if self._retired:
+                self.retire()
+
+    def retire(self) -> None:
+        """End the sessions whenever nothing holds the server.
+
+        It still works, since a request that took its snapshot before the reload may not have begun its turn.
+        """
+        self._retired = True
+        if not self._holders:
+            self._end_sessions()
+
     def close(self) -> None:
         self._closed = True
+        self._end_sessions()
+
+    def _end_sessions(self) -> None:
         while self._sessions:
             self._sessions.popitem()[1].retire()
 
@@ -118,7 +142,7 @@ class McpServer:
             session = self._open(user)
         self._sessions[owner] = session
         try:
-            with session.use():
+            with self.hold(), session.use():
                 yield session
         finally:
             if (excess := len(self._sessions) - MAX_SESSIONS) > 0:
