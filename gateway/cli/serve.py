@@ -18,6 +18,7 @@ import uvicorn
 from uvicorn.supervisors import Multiprocess
 
 from gateway import store
+from gateway.accounts.admin.changes import Author
 from gateway.api.auth import Exposure
 from gateway.api.websocket.server import socket_options
 from gateway.app import SETTLE_TIMEOUT, App
@@ -68,7 +69,7 @@ def run(args: Namespace, file: Path | None) -> None:
         "timeout_graceful_shutdown": math.ceil(shutdown.drain)
         + SETTLE_TIMEOUT,  # Our timer ends turns first.
     }
-    on_hangup(partial(coordinator.reload, None))
+    on_hangup(partial(coordinator.reload, Author(None, "signal")))
     if args.workers == 1:
         uvicorn.run(app, workers=1, **options)
         return

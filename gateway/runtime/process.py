@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Coroutine
 
 import httpx
 
+from gateway.accounts.admin.changes import Author
 from gateway.accounts.keys import StoredKeys
 from gateway.accounts.ledger import Ledger
 from gateway.accounts.rates import RateLimiter
@@ -32,9 +33,7 @@ def shutting_down() -> Failure:
 
 
 class Process:
-    reload: Callable[
-        [str | None], Awaitable[Result]
-    ]  # `App` sets this. It takes the name of the key that asks.
+    reload: Callable[[Author], Awaitable[Result]]  # `App` sets this when it starts.
 
     def __init__(self, setup: Setup, transport: httpx.AsyncBaseTransport | None = None) -> None:
         """Connects to nothing. If `transport` is given, every upstream request goes through it."""

@@ -37,8 +37,12 @@ def workers(gateway):
     return [pid for pid in pids if b"spawn_main" in Path(f"/proc/{pid}/cmdline").read_bytes()]
 
 
-def is_running(pid):
+def state(pid):
     try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0]
     except OSError:
-        return False
+        return None
+
+
+def is_running(pid):
+    return state(pid) not in (None, "Z")

@@ -9,6 +9,7 @@ from functools import partial
 import pytest
 
 from gateway.app import App
+from gateway.cli import main
 from gateway.runtime.reload.coordinator import Coordinator
 from gateway.runtime.reload.version import ConfigFiles
 from gateway.simulator import Call, Refuse, Reply
@@ -126,8 +127,6 @@ def test_a_bad_config_leaves_the_old_one_serving_and_quotes_no_secret(start, sim
 
 
 def test_the_last_key_can_leave_the_config_if_the_store_has_one(start, sim):
-    from gateway.cli import main
-
     gateway = start(config(sim))
     main(["keys", "create", "stored"])
     assert gateway.change(config(sim, keys={})).is_success
@@ -231,8 +230,9 @@ def test_what_is_known_of_a_provider_lasts_while_it_is_unchanged(start, sim, tmp
 
 
 def test_a_demo_stays_one_until_it_is_given_a_provider(start, sim):
-    gateway = start({"keys": KEYS})
-    assert gateway.change({"keys": KEYS | keys(guest={})}).is_success
+    quiet = {"telemetry": {"log_turns": False}}
+    gateway = start(quiet | {"keys": KEYS})
+    assert gateway.change(quiet | {"keys": KEYS | keys(guest={})}).is_success
     assert gateway.ask("chat", "demo/anthropic", key="guest").is_success
     assert gateway.change(config(sim)).is_success
     assert served(gateway) == "one" and gateway.ask("chat", "demo/anthropic", key="boss").status_code == 404

@@ -16,8 +16,8 @@ import pytest
 from gateway.simulator import Reply
 from tests.api.rig import MINE
 from tests.harness import ROOT, as_process, clean_env, free_port, sse, until
-from tests.operations.company import code, in_flight, write_config
-from tests.runtime.reloading import COUNTER, config, is_running, reload, workers
+from tests.operations.company import code, in_flight, rows, write_config
+from tests.runtime.reloading import COUNTER, config, is_running, reload, state, workers
 from tests.services import private_postgres, private_redis
 
 pytestmark = [pytest.mark.system, pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")]
@@ -38,12 +38,19 @@ def served_by(gateway, pid):
     try:
         for other in others:
             os.kill(other, signal.SIGSTOP)
+        until(lambda: all(state(other) == "T" for other in others))
         body = {"model": "smart", "input": "Hi", "tools": MINE, "store": False}
         reply = gateway.post("/v1/responses", body, "boss", headers={"connection": "close"})
         return reply.json()["turn"]["model"]
     finally:
         for other in others:
             os.kill(other, signal.SIGCONT)
+
+
+def finish_reloads(gateway, folder):
+    """A paused worker would hold up a reload that is under way. A failing one waits in line behind it."""
+    write_config(folder, {"max_turns": 0})
+    assert reload(gateway).is_error
 
 
 @contextmanager
@@ -91,6 +98,8 @@ def test_all_workers_serve_one_version_whatever_is_on_disk(sim, tmp_path):
         write_config(tmp_path, config(sim, "two", tools=TOOLS))
         gateway.process.send_signal(signal.SIGHUP)
         until(lambda: gateway.metric("turngate_reloads_total", result="ok") == before + 1)
+        finish_reloads(gateway, tmp_path)
+        assert rows(tmp_path, "SELECT 1 FROM audit WHERE CAST(record AS TEXT) LIKE '%signal%'")
         assert [served_by(gateway, pid) for pid in pids] == ["two", "two"]
 
         write_config(tmp_path, config(sim, "one", tools=TOOLS))
@@ -119,8 +128,26 @@ def test_a_file_that_ends_the_interpreter_costs_one_worker_and_fails_the_reload(
         (tmp_path / "counter.py").write_text("import os\nos._exit(1)")
         gateway.process.send_signal(signal.SIGHUP)
         [fresh] = until(lambda: set(workers(gateway)) - set(pids))
+        finish_reloads(gateway, tmp_path)
         assert served_by(gateway, fresh) == "one" and sum(map(is_running, pids)) == 1
         assert "a worker stopped" in gateway.log.read_text()
+
+
+def test_a_worker_that_restarts_while_the_store_is_down_does_not_open_the_gateway(sim, tmp_path):
+    with two_workers(config(sim), tmp_path) as gateway:
+        create = [sys.executable, "-m", "gateway", "keys", "create", "stored"]
+        subprocess.run(
+            create, cwd=tmp_path, env=clean_env(PYTHONPATH=str(ROOT)), check=True, capture_output=True
+        )
+        write_config(tmp_path, config(sim, keys={}))
+        assert reload(gateway).is_success
+        pids = workers(gateway)
+        for file in tmp_path.glob("turngate.db*"):
+            file.unlink()
+        for pid in pids:
+            os.kill(pid, signal.SIGKILL)
+        until(lambda: not any(map(is_running, pids)))
+        assert gateway.ask("chat", "smart").status_code == 401
 
 
 def test_workers_finish_their_turns_and_free_the_port_when_the_supervisor_is_killed(sim, tmp_path):
@@ -173,10 +200,6 @@ def reload_under_load(sim, folder, gateways, pids, **settings):
     models = [model for each in streams for model in each.result()]
     assert set(models) == {"one", "two"}
     until(lambda: growth() < 5)
-    print(
-        f"{len(models)} turns, and {growth():.1f} MB of growth",
-        gateways[0].http.get("/metrics").text.split("event_loop_lag_seconds histogram")[1][:900],
-    )
 
 
 def test_a_hundred_reloads_under_load_with_several_workers_on_sqlite(sim, tmp_path):
