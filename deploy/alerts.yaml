@@ -67,6 +67,13 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} is short of CPU, or an async tool blocks."
 
+      - alert: TurngateReloadFailed
+        expr: turngate_last_reload_failed == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} refused its new config and serves the old one. Its log says why."
+
       - alert: TurngateUnpricedUsage
         expr: sum by (model) (increase(turngate_unpriced_total[1h])) > 0
         labels: {severity: info}

@@ -7,6 +7,8 @@ from importlib import import_module
 from importlib.metadata import version
 from typing import Any
 
+from gateway.cli.hangup import hold_hangups
+
 # The imports that follow make many objects and no garbage, and turns make little, so collect less often.
 gc.set_threshold(10_000)
 # Where rich is installed, httpx would import it for its own command line. That costs 5 MB of idle memory.
@@ -68,6 +70,8 @@ def parser() -> argparse.ArgumentParser:
 
 
 def main(argv: list[str] | None = None) -> None:
+    if (argv or sys.argv[1:])[:1] == ["serve"]:
+        hold_hangups()  # The imports below take long enough for a signal to come.
     from gateway.config.errors import ConfigError
     from gateway.config.load import find
     from translators.errors import Failure

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any, Literal
 
 import yaml
-from dotenv import load_dotenv
 from pydantic import Field, TypeAdapter, ValidationError
 
+from gateway.config.environment import dotenv_variables
 from gateway.config.errors import ConfigError, explain, suggest
 from gateway.config.params import read_params
 from gateway.config.providers import Endpoint, endpoints, presets
@@ -42,11 +42,7 @@ def load(file: Path | None, port: int = 0) -> Setup:
     Variables that are already set take precedence over `.env`.
     """
     folder = file.resolve().parent if file else Path.cwd()
-    for dotenv in dict.fromkeys((folder / ".env", Path.cwd() / ".env")):
-        try:
-            load_dotenv(dotenv, encoding="utf-8-sig")
-        except (OSError, UnicodeError) as error:
-            raise ConfigError("", f"{dotenv} can't be read as UTF-8 text ({type(error).__name__})") from None
+    os.environ.update(dotenv_variables(folder, os.environ))
     return build(read_yaml(file) if file else {}, folder, os.environ, port)
 
 

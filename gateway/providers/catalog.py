@@ -62,10 +62,6 @@ class Catalog:
     def __init__(self, setup: Setup, pool: Pool) -> None:
         self.config = setup.config
         self.providers = {name: Provider(endpoint, pool) for name, endpoint in setup.endpoints.items()}
-        self._continuity = {
-            name: Continuity(endpoint.config.continuity, endpoint.facts.get("continuity", False))
-            for name, endpoint in setup.endpoints.items()
-        }
         self.aliases = [name for name in self.config.models if "*" not in name]
         self._patterns = [name for name in self.config.models if "*" in name]
         named = {target for alias in self.config.models.values() for target in alias.weights}
@@ -189,7 +185,7 @@ class Catalog:
             overrides=self._deployment_profile(provider_name, model, base) if base else self.config.profiles,
         )
         target = Target(provider_name, model, profile, provider.project)
-        return Route(name, provider, target, WIRES[profile.wire], self._continuity[provider_name], base)
+        return Route(name, provider, target, WIRES[profile.wire], provider.continuity, base)
 
     def _deployment_profile(self, provider: str, deployment: str, base: str) -> dict[str, Json]:
         """A deployment is like its model, with the operator's overrides for that model and then its own."""

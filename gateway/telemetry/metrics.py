@@ -47,8 +47,8 @@ class Metrics:
         ) -> Callable[..., Histogram]:
             return cache(Histogram(name, about, labels, buckets=buckets, **ours).labels)
 
-        def health(name: str, about: str, label: str) -> Callable[..., Gauge]:
-            return Gauge(name, about, [label], multiprocess_mode="livemin", **ours).labels
+        def health(name: str, about: str, label: str) -> Gauge:
+            return Gauge(name, about, [label], multiprocess_mode="livemin", **ours)
 
         self.turns = counter("turns_total", "Turns that ended.", "surface", "model", "outcome")
         self.tokens = counter(
@@ -66,6 +66,12 @@ class Metrics:
         self.unpriced = counter("unpriced_total", "Requests whose cost is not known.", "model")
         self.refusals = counter("refusals_total", "Requests that were not admitted.", "reason")
         self.reloads = counter("reloads_total", "Reloads of the config: ok or failed.", "result")
+        self.reload_failed = Gauge(
+            "last_reload_failed",
+            "1 from a failed reload until one works.",
+            multiprocess_mode="livemax",
+            **ours,
+        )
         self.guards = counter("guard_calls_total", "Texts that guards saw.", "guard", "on", "result")
         self.steps = histogram("turn_steps", "Model calls in a turn.", (1, 2, 3, 5, 10, 20, 50, 200), "model")
         self.overhead = Histogram(
@@ -77,8 +83,11 @@ class Metrics:
         self.loop_lag = Histogram(
             "event_loop_lag_seconds", "How late a timer fires.", buckets=_SHORT_SECONDS, **ours
         )
-        self.healthy = health("target_healthy", "0 while a target cools down.", "target")
-        self.reachable = health("dependency_up", "0 while the store or Redis does not answer.", "dependency")
+        self._healthy = health("target_healthy", "0 while a target cools down.", "target")
+        self.healthy = self._healthy.labels
+        self.reachable = health(
+            "dependency_up", "0 while the store or Redis does not answer.", "dependency"
+        ).labels
         self._learnt: set[str] = set()
 
     def model_label(self, name: str, configured: bool, answered: bool) -> str:
@@ -95,6 +104,12 @@ class Metrics:
         for kind in ("input", "output", "cache_read", "cache_write", "reasoning"):
             if count := getattr(usage, kind):
                 self.tokens(model, kind).inc(count)
+
+    def forget_target(self, name: str) -> None:
+        """A series can't be taken out of a worker's file, so there it is left as healthy."""
+        self.healthy(name).set(1)
+        if MULTIPROCESS not in os.environ:
+            self._healthy.remove(name)
 
     def unhealthy_in_any_worker(self) -> set[str]:
         """Workers share nothing but their metrics' files. A process that runs alone has none."""
