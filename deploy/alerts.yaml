@@ -67,6 +67,14 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} is short of CPU, or an async tool blocks."
 
+      - alert: TurngateBudgetRunningOut
+        expr: max by (scope, name, period) (turngate_budget_used_ratio) >= 0.8
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            The {{ $labels.scope }} {{ $labels.name }} has spent {{ $value | humanizePercentage }} of its
+            budget for the {{ $labels.period }}.
+
       - alert: TurngateUnpricedUsage
         expr: sum by (model) (increase(turngate_unpriced_total[1h])) > 0
         labels: {severity: info}

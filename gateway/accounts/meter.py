@@ -1,46 +1,69 @@
-"""Hold one request to its key's limits and budget, and account for what it uses."""
+"""Hold one request to the limits and budgets of its key, team and end user, and account for what it uses."""
 
-import math
-import time
-from datetime import UTC, datetime, timedelta
+from collections.abc import Callable, Sequence
 
 from gateway.accounts.access import Access
+from gateway.accounts.budgets import budgets_of, caps_end_users, has_budget
 from gateway.accounts.ledger import Ledger
+from gateway.accounts.payer import Payer
 from gateway.accounts.prices import STANDARD_TIERS, Prices
-from gateway.accounts.rates import RateLimiter
+from gateway.accounts.rates import RateLimiter, rate_limits_of
+from gateway.accounts.reservations import Reservation, Reservations
 from gateway.providers.catalog import Route
-from gateway.store.rows import Owner
-from translators.errors import Failure, Warnings
+from gateway.telemetry.metrics import OTHER
+from translators.errors import Failure
 from translators.events import Usage
+from translators.items import Request
+from translators.surfaces.request import ClientRequest
+from translators.transcript.rounds import request_size
+
+RESERVED_OUTPUT = 4096  # A step reserves at most this many tokens of output.
+_MAX_TOKENS = 2**32  # No call uses this many, and sums of smaller counts fit the store's columns.
+_COUNTS = ("input", "output", "cache_read", "cache_write", "cache_write_1h", "cache_write_12h", "reasoning")
+# This gives the tokens to reserve for a step at a target. It is called only if there is a budget.
+Estimate = Callable[[Route], Usage]
+
+
+def estimated_input(request: Request) -> int:
+    return request_size(request) // 4 + 1
+
+
+def estimate_step(request: Request, route: Route) -> Usage:
+    limits = (request.max_tokens or route.default_limit, route.target.profile.max_output, RESERVED_OUTPUT)
+    return Usage(estimated_input(request), min(filter(None, limits)))
 
 
 class Meter:
     def __init__(
         self,
         access: Access,
+        request: ClientRequest,
         request_id: str,
         prices: Prices,
         rates: RateLimiter,
         ledger: Ledger,
-        warnings: Warnings,
+        reservations: Reservations,
     ) -> None:
         self.dollars = 0.0  # This is the cost of the steps that have a price.
+        self._access = access
+        self._request = request
+        self._id = request_id
         self._prices = prices
         self._rates = rates
         self._ledger = ledger
-        self._warnings = warnings
-        self._key = access.name or ""
-        self._id = request_id
-        grants = access.grants
-        rated = grants and (grants.requests_per_minute or grants.tokens_per_minute or grants.concurrent_turns)
-        self._rate_limits = grants if rated else None
+        self._reservations = reservations
+        self._warnings = request.warnings
+        self._payer = Payer(access.name or "", access.team.name if access.team else "", request.user or "")
+        self._rate_limits = rate_limits_of(access)
+        self._has_budget = has_budget(access)
         self._admitted = False
-        budgets = (("day", grants.daily_budget), ("month", grants.monthly_budget)) if grants else ()
-        self._budgets = [(period, dollars) for period, dollars in budgets if dollars is not None]
+        self._first_step: float | None = None  # These are the dollars that `enter` is to reserve.
+        self._unsettled: list[Reservation] = []  # The last is the current step's.
+        self._calls: list[tuple[str, Usage]] = []  # Each model call's target and usage.
 
     def affordable(self, routes: list[Route]) -> list[Route]:
         """Keep only the priced routes for a key with a budget, since unknown costs can't count against it."""
-        if not self._budgets:
+        if not self._has_budget:
             return routes
         priced = []
         for route in routes:
@@ -55,30 +78,57 @@ class Meter:
         message = f"This key has a budget, and {routes[0].name} has no price. Add one under `prices`."
         raise Failure(403, "price_unknown", message, "model")
 
+    def expect(self, routes: Sequence[Route], estimate: Estimate) -> None:
+        """Have `enter` reserve for the first step, so that a request with no room is never begun."""
+        if not self._has_budget:
+            return
+        self._first_step = self._dearest(routes, estimate)
+        grants = self._access.grants
+        if grants and caps_end_users(self._access) and not (self._payer.user or grants.single_user):
+            self._warnings.note("user: the request names no end user, so no end user's budget applies")
+
     async def enter(self) -> dict[str, str]:
-        """Admit the request and return headers for its reply. `leave` or `release` must follow."""
-        await self.check()
-        headers = await self._rates.admit(self._key, self._rate_limits, self._id) if self._rate_limits else {}
+        """Admit the request and return headers for its reply. `leave` or `release` must follow either way."""
+        if self._first_step is None:
+            await self.check()
+        else:
+            await self._reserve(self._first_step)
+        headers = await self._rates.admit(self._rate_limits, self._id) if self._rate_limits else {}
         self._admitted = True
         return headers
 
     async def check(self) -> None:
-        for period, dollars in self._budgets:
-            start, end = _bounds(period)
-            if await self._ledger.spent(self._key, start) >= dollars - 1e-12:
-                failure = Failure(
-                    429, "insufficient_quota", f"This key has spent its ${dollars:g} for the {period}."
-                )
-                failure.headers = {
-                    "retry-after": str(math.ceil(end - time.time())),
-                    "x-should-retry": "false",
-                    "x-ratelimit-limit-budget": f"{dollars:g}",
-                    "x-ratelimit-remaining-budget": "0",
-                }
-                raise failure
+        """Refuse to go on if a budget is spent."""
+        if self._has_budget:
+            await self._reservations.check(budgets_of(self._access, self._payer.user))
+
+    async def begin_step(self, routes: Sequence[Route], estimate: Estimate) -> None:
+        """Reserve for a step or refuse it. The first keeps what `enter` reserved, unless it has grown."""
+        if self._has_budget:
+            dollars = self._dearest(routes, estimate)
+            if not self._unsettled or dollars > self._unsettled[-1].dollars:
+                await self._reserve(dollars)
+
+    async def end_step(self) -> None:
+        """Settle what is reserved. If this is cancelled, `release` finishes it."""
+        while self._unsettled:
+            await self._reservations.settle(self._unsettled[-1])
+            self._unsettled.pop()
+
+    async def _reserve(self, dollars: float) -> None:
+        if budgets := budgets_of(self._access, self._payer.user):
+            smaller = self._unsettled[-1] if self._unsettled else None
+            self._unsettled.append(Reservation(budgets, dollars))
+            await self._reservations.reserve(self._unsettled[-1], smaller)
+
+    def _dearest(self, routes: Sequence[Route], estimate: Estimate) -> float:
+        """Any of the routes may end up serving the step."""
+        costs = [pricer(estimate(route)) for route in routes if (pricer := self._prices.of(route))]
+        return max(costs, default=0.0)
 
     def priced(self, route: Route, usage: Usage) -> Usage:
-        """Fill in one model call's cost, which counts against the budget from now."""
+        """Fill in one model call's cost, which counts against the budgets from now."""
+        self._drop_impossible_counts(route, usage)
         pricer, tier = self._prices.of(route), usage.service_tier
         if pricer and tier not in STANDARD_TIERS and not pricer.has_tier(tier):
             self._warnings.note(
@@ -86,25 +136,34 @@ class Meter:
             )
         if cost := pricer(usage) if pricer else None:
             self.dollars += cost
-            self._ledger.charge(self._key, cost)
+            self._ledger.charge(self._payer, cost)
+            if self._unsettled:
+                self._unsettled[-1].cost += cost
         usage.cost = cost
+        self._calls.append((route.name, usage))
         return usage
 
-    async def leave(self, owner: Owner, model: str, usage: Usage, failed: bool) -> None:
-        self._ledger.add_usage(owner, model, usage, self.dollars, failed)
-        await self.release(usage.input + usage.output)
+    def _drop_impossible_counts(self, route: Route, usage: Usage) -> None:
+        """One such count would use up a whole team's budget, and overflow every sum that it joined."""
+        for kind in _COUNTS:
+            if not 0 <= getattr(usage, kind) < _MAX_TOKENS:
+                setattr(usage, kind, 0)
+                usage.cache_read = usage.cache_write = usage.cache_write_1h = usage.cache_write_12h = 0
+                usage.reasoning, usage.estimated = 0, True
+                self._warnings.note(f"usage: {route.name} gave an impossible count of {kind}; 0 was used")
+
+    async def leave(self, model: str, usage: Usage, failed: bool) -> None:
+        """`model` is the name for the ledger. If the client's is not fit for it, nor are the targets'."""
+        calls = [("", each) for _, each in self._calls] if model == OTHER else self._calls
+        try:
+            await self.release(usage.input + usage.output)
+        finally:  # Redis must have the cost before the store does.
+            self._ledger.add_usage(self._payer, model, self._request.tags, calls, failed)
 
     async def release(self, tokens: int = 0) -> None:
-        """Free the request's slot under the key's `concurrent_turns`."""
-        if self._rate_limits and self._admitted:
-            await self._rates.leave(self._key, self._rate_limits, self._id, tokens)
-
-
-def _bounds(period: str) -> tuple[int, float]:
-    """The start and end of the current UTC day or month."""
-    start = datetime.now(UTC).replace(hour=0, minute=0, second=0, microsecond=0)
-    end = start + timedelta(days=1)
-    if period == "month":
-        start = start.replace(day=1)
-        end = (start + timedelta(days=32)).replace(day=1)
-    return int(start.timestamp()), end.timestamp()
+        """Free what the request has reserved, and its slots under `concurrent_turns`."""
+        try:
+            await self.end_step()
+        finally:
+            if self._rate_limits and self._admitted:
+                await self._rates.leave(self._rate_limits, self._id, tokens)

@@ -45,6 +45,9 @@ def erase(connection: Connection, key: str, user: str | None, dry_run: bool) -> 
     first = select(response.id).where(theirs(t.responses) | response.conversation_id.in_(conversation_ids))
     found = first.cte("found", recursive=True, nesting=True)
     response_ids = select(found.union(select(response.id).where(response.parent_id == found.c.id)).c.id)
+    # The key's and the team's own spending stays, so that erasure refunds nobody's budget but the user's.
+    spend = t.spend.c
+    users_spend = (spend.kind == "key") & (spend.name == key) & (spend.end_user != "")
     # Each table comes before the tables through which its rows are found.
     to_delete = {
         t.frames: t.frames.c.response_id.in_(response_ids),
@@ -54,6 +57,7 @@ def erase(connection: Connection, key: str, user: str | None, dry_run: bool) -> 
         t.approvals: theirs(t.approvals),
         t.conversations: conversation.id.in_(conversation_ids),
         t.entries: entry.conversation_id.in_(conversation_ids),
+        t.spend: users_spend if user is None else users_spend & (spend.end_user == user),
     }
 
     counts, upstream_ids = {}, []

@@ -1,22 +1,36 @@
-"""The usage ledger, summed by key, hour, end user and model, and the record of each turn."""
+"""The usage ledger, the daily spending that budgets are checked against, and the record of each turn."""
 
+import logging
 import time
+from collections.abc import Callable
 
-from sqlalchemy import ColumnElement, Connection, delete, func, select
+from sqlalchemy import ColumnElement, Connection, Table, bindparam, delete, func, select
+from sqlalchemy.exc import DataError, DBAPIError, IntegrityError, StatementError
 
+from gateway.store.rows import Account
 from gateway.store.sql import insert_many, upsert
-from gateway.store.tables import COUNTS, settings, turns, usage
+from gateway.store.tables import COUNTS, settings, spend, turns, usage
 from translators.items import Json
 
+log = logging.getLogger("turngate")
 SUMS = (*COUNTS, "cost")
 GROUP = ("owner", "hour", "end_user", "model", "target", "team", "tags")
+_SPEND_GROUP = ("kind", "name", "end_user", "day")
 _WRITER = "ledger_writer:"
+_SPENT = select(func.sum(spend.c.cost)).where(
+    *(spend.c[name] == bindparam(name) for name in _SPEND_GROUP[:3]), spend.c.day >= bindparam("day")
+)
 
 
 def add_once(
-    connection: Connection, writer: str, taken_at: float, totals: list[Json], records: list[Json]
-) -> None:
-    """Add a batch unless it is the one that this writer added last.
+    connection: Connection,
+    writer: str,
+    taken_at: float,
+    totals: list[Json],
+    dollars: dict[tuple[Account, int], float],
+    records: list[Json],
+) -> bool:
+    """Add a batch, unless it is the one that this writer added last. Returns whether it was added.
 
     A writer sends a batch again if it never heard that the commit succeeded.
     """
@@ -26,8 +40,46 @@ def add_once(
         set_={"value": new.excluded.value},
         where=settings.c.value != new.excluded.value,
     )
-    if connection.scalar(noted.returning(settings.c.name)):
-        add(connection, totals, records)
+    if not connection.scalar(noted.returning(settings.c.name)):
+        return False
+    for record in _write_what_fits(connection, _add_records, records):
+        log.error("the store refused the record of request %s; it is lost", record["id"])
+    refused = _write_what_fits(connection, _add_usage, _in_order(totals, GROUP))
+    # A client chose these names, and must not be able to keep its usage out of the ledger with them.
+    unnamed = [row | dict.fromkeys(("end_user", "model", "target", "tags"), "") for row in refused]
+    for row in refused:
+        log.error("the store refused usage of the key '%s'; trying it without its names", row["owner"])
+    for row in _write_what_fits(connection, _add_usage, unnamed):
+        log.error("the store refused usage of the key '%s' ($%.6f); it is lost", row["owner"], row["cost"])
+    days = [_spend_key(*period) | {"cost": cost} for period, cost in dollars.items()]
+    for row in _write_what_fits(connection, _add_spend, _in_order(days, _SPEND_GROUP)):
+        log.error("the store refused spending of '%s' ($%.6f); it is lost", row["name"], row["cost"])
+    return True
+
+
+def _write_what_fits(
+    connection: Connection, write: Callable[[Connection, list[Json]], None], rows: list[Json]
+) -> list[Json]:
+    """Returns the rows that the database will never take, which would otherwise block the rest for ever."""
+    if not rows:
+        return []
+    try:
+        with connection.begin_nested():
+            write(connection, rows)
+    except (StatementError, OverflowError, UnicodeError) as error:
+        if not _is_rows_fault(error):
+            raise
+        if len(rows) == 1:
+            return rows
+        halves = (rows[: len(rows) // 2], rows[len(rows) // 2 :])
+        return [row for half in halves for row in _write_what_fits(connection, write, half)]
+    return []
+
+
+def _is_rows_fault(error: Exception) -> bool:
+    if not isinstance(error, DBAPIError) or isinstance(error, DataError | IntegrityError):
+        return True
+    return getattr(error.orig, "sqlstate", None) == "54000"  # The row is too long for PostgreSQL's index.
 
 
 def forget_writers(connection: Connection) -> None:
@@ -40,21 +92,36 @@ def _stamp(moment: float) -> str:
     return f"{moment * 1e6:020.0f}"
 
 
-def add(connection: Connection, totals: list[Json], records: list[Json]) -> None:
-    if records:
-        insert_many(connection, turns, records)
-    if totals:
-        new = upsert(connection, usage)
-        summed = new.on_conflict_do_update(
-            index_elements=GROUP, set_={n: usage.c[n] + new.excluded[n] for n in SUMS}
-        )
-        # The rows are sorted so that two processes can't deadlock.
-        connection.execute(summed, sorted(totals, key=lambda row: [row[name] for name in GROUP]))
+def _in_order(rows: list[Json], group: tuple[str, ...]) -> list[Json]:
+    """Rows are written in one order, so that two processes can't deadlock."""
+    return sorted(rows, key=lambda row: [row[name] for name in group])
 
 
-def spent(connection: Connection, key: str, since: int) -> float:
-    total = select(func.sum(usage.c.cost)).where(usage.c.owner == key, usage.c.hour >= since)
-    return float(connection.scalar(total) or 0)
+def _add_records(connection: Connection, rows: list[Json]) -> None:
+    insert_many(connection, turns, rows)
+
+
+def _add_usage(connection: Connection, rows: list[Json]) -> None:
+    _add_to_sums(connection, usage, SUMS, rows)
+
+
+def _add_spend(connection: Connection, rows: list[Json]) -> None:
+    _add_to_sums(connection, spend, ("cost",), rows)
+
+
+def _add_to_sums(connection: Connection, table: Table, sums: tuple[str, ...], rows: list[Json]) -> None:
+    new = upsert(connection, table)
+    added = {name: table.c[name] + new.excluded[name] for name in sums}
+    connection.execute(new.on_conflict_do_update(index_elements=table.primary_key, set_=added), rows)
+
+
+def _spend_key(account: Account, day: int) -> Json:
+    return dict(zip(_SPEND_GROUP, (*account, day), strict=True))
+
+
+def spent(connection: Connection, periods: list[tuple[Account, int]]) -> list[float]:
+    """Each account's dollars from the start of the given UTC day."""
+    return [float(connection.scalar(_SPENT, _spend_key(*period)) or 0) for period in periods]
 
 
 def anonymise(connection: Connection, which: ColumnElement[bool], dry_run: bool) -> int:
@@ -63,5 +130,6 @@ def anonymise(connection: Connection, which: ColumnElement[bool], dry_run: bool)
     if dry_run:
         return connection.scalar(select(func.count()).select_from(usage).where(*named)) or 0
     rows = connection.execute(delete(usage).where(*named).returning(usage)).mappings().all()
-    add(connection, [{**row, "end_user": ""} for row in rows], [])
+    if rows:
+        _add_usage(connection, _in_order([{**row, "end_user": ""} for row in rows], GROUP))
     return len(rows)

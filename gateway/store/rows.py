@@ -3,7 +3,7 @@
 import secrets
 import time
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from translators.items import Json
 
@@ -19,6 +19,25 @@ class Owner:
 
     def columns(self) -> dict[str, Any]:
         return {"owner": self.key, "end_user": self.user}
+
+
+class Account(NamedTuple):
+    """Whose limits and spending are counted together: a key, one of its end users, or a team."""
+
+    kind: str  # One of "key" and "team".
+    name: str
+    user: str = ""
+
+    @property
+    def scope(self) -> str:
+        return "user" if self.user else self.kind
+
+    @property
+    def subject(self) -> str:
+        """How a refusal names it."""
+        if self.kind == "team":
+            return f"This key's team '{self.name}'"
+        return "This end user" if self.user else "This key"
 
 
 @dataclass(frozen=True, slots=True)

@@ -21,6 +21,7 @@ from prometheus_client.registry import Collector
 from translators.events import Usage
 
 MULTIPROCESS = "PROMETHEUS_MULTIPROC_DIR"
+OTHER = "other"  # This stands in for the names that would make a label unbounded.
 _SECONDS = (0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 900, 3600)
 _SHORT_SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
 _MAX_UNCONFIGURED_MODELS = 50
@@ -79,13 +80,22 @@ class Metrics:
         )
         self.healthy = health("target_healthy", "0 while a target cools down.", "target")
         self.reachable = health("dependency_up", "0 while the store or Redis does not answer.", "dependency")
+        self.budget_used: Callable[..., Gauge] = cache(
+            Gauge(
+                "budget_used_ratio",
+                "The part of a budget that is spent.",
+                ["scope", "name", "period"],
+                multiprocess_mode="livemostrecent",
+                **ours,
+            ).labels
+        )
         self._learnt: set[str] = set()
 
     def model_label(self, name: str, configured: bool, answered: bool) -> str:
         """A name that is not in the config gets its own label only once a provider has answered for it."""
         if answered and not configured and len(self._learnt) < _MAX_UNCONFIGURED_MODELS:
             self._learnt.add(name)
-        return name if configured or name in self._learnt else "other"
+        return name if configured or name in self._learnt else OTHER
 
     def count_usage(self, model: str, usage: Usage, dollars: float) -> None:
         if dollars:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import partial
 
+from gateway.accounts.meter import estimate_step, estimated_input
 from gateway.admission.failover import Failover
 from gateway.admission.plan import Plan
 from gateway.providers import chaining
@@ -16,7 +17,7 @@ from translators.errors import Failure, ProviderFailure, Warnings
 from translators.events import Usage
 from translators.fit.prompt import Prompt
 from translators.items import Media, Native, Reasoning, Request
-from translators.transcript.rounds import request_size, size
+from translators.transcript.rounds import size
 from translators.wires.step import Step
 
 _REFUSED = "history: the provider refused earlier reasoning; it was left out"
@@ -44,6 +45,14 @@ class Caller:
 
     async def call(self, request: Request, number: int, output: TurnOutput | None) -> StepResult:
         """Events go to `output` as they come. Without one, and at the step's end, they stay in the step."""
+        meter = self._plan.meter
+        await meter.begin_step(self._failover.routes, partial(estimate_step, request))
+        try:
+            return await self._call(request, number, output)
+        finally:
+            await meter.end_step()
+
+    async def _call(self, request: Request, number: int, output: TurnOutput | None) -> StepResult:
         failover = self._failover
         if len(failover.routes) > 1 and not failover.attempts:
             failover.prefer(signer(request.items, failover.routes))
@@ -114,12 +123,13 @@ class Caller:
         usage = step.usage
         if not (usage and attempt.result in ("ok", "malformed_call")):
             step.flush()
-            usage = usage or Usage(input=request_size(request) // 4 + 1)
+            usage = usage or Usage(input=estimated_input(request))
             written = (sum(map(size, step.items)) + 3) // 4
             usage = replace(usage, output=max(usage.output, written), estimated=True)
         usage.service_tier = step.service_tier
         route, catalog = attempt.route, self._plan.snapshot.catalog
-        for model, used in [(step.served_by, usage), *step.side_usage]:
+        # The model that answered comes last, since the ledger counts a turn at its last target.
+        for model, used in [*step.side_usage, (step.served_by, usage)]:
             self._failover.charge(attempt, used, catalog.sibling(route, model) if model else route)
 
     def _may_keep(self, route: Route, request: Request) -> bool:

@@ -36,10 +36,11 @@ def gateway(simulator, tmp_path_factory):
     simulator.script("paid", Reply(Call("charge")), Reply("Done."))
     simulator.script("unlisted", Reply("Hello."))
     config = {"models": {"smart": {"targets": ["openai-chat/first", PAID]}}, "prices": PRICES}
-    config["keys"] = keys(team={"requests_per_minute": 2})
+    config["keys"] = keys(team={"requests_per_minute": 2}, budgeted={"daily_budget": 0})
     with rig(simulator, tmp_path_factory.mktemp("deploy"), **config) as gateway:
         models = ("smart", "openai-chat/unlisted", "smart")
         replies = [gateway.ask("chat", model, key="team", tools=MINE) for model in models]
+        gateway.ask("chat", PAID, key="budgeted")
         gateway.record = record_of(gateway.trace.folder, replies[0])
         families = text_string_to_metric_families(gateway.http.get("/metrics").text)
         gateway.samples = [s for family in families for s in family.samples if s.name.startswith("turngate_")]

@@ -199,7 +199,7 @@ def test_a_spent_budget_refuses_until_the_next_day(gateway, sim, monkeypatch):
         gateway.client("daily", max_retries=2).chat.completions.create(**question("chat", PAID))
     headers = refusal.value.response.headers
     assert (refusal.value.code, headers["x-ratelimit-limit-budget"]) == ("insufficient_quota", "2")
-    assert len(sim.seen()) == 2 and 0 < int(headers["retry-after"]) <= 86400
+    assert len(sim.seen()) == 2 and 0 < int(headers["retry-after"]) <= 60
 
     class Tomorrow(datetime):
         @classmethod
@@ -208,15 +208,15 @@ def test_a_spent_budget_refuses_until_the_next_day(gateway, sim, monkeypatch):
 
     until(lambda: rows(gateway.trace.folder, "SELECT 1 FROM usage WHERE owner = 'daily' AND cost = 2"))
     assert ask(gateway, "daily").status_code == 429
-    monkeypatch.setattr("gateway.accounts.meter.datetime", Tomorrow)
+    monkeypatch.setattr("gateway.accounts.budgets.datetime", Tomorrow)
     until(lambda: ask(gateway, "daily").is_success)
 
 
 def test_a_monthly_budget_lasts_until_the_first(gateway):
     assert ask(gateway, "monthly").is_success
     refusal = ask(gateway, "monthly")
-    assert "month" in refusal.json()["error"]["message"]
-    assert (datetime.now(UTC) + timedelta(seconds=int(refusal.headers["retry-after"]))).day == 1
+    first = (datetime.now(UTC).replace(day=1) + timedelta(days=32)).replace(day=1)
+    assert f"month. The budget resets at {first:%Y-%m-%d}T00:00:00Z" in refusal.json()["error"]["message"]
 
 
 def test_a_budget_of_nothing_allows_nothing(gateway, sim):

@@ -77,13 +77,16 @@ def test_promtool_passes_the_config_and_the_rules_fire_when_they_should(tmp_path
         'turngate_attempts_total{provider="misused", reason="bad_request"}': "0+10x20",
         'turngate_turns_total{model="fine", outcome="completed"}': "0+100x20",
         'turngate_turns_total{model="fine", outcome="failed"}': "0+1x20",
+        'turngate_budget_used_ratio{scope="team", name="low", period="day"}': "0.85x20",
+        'turngate_budget_used_ratio{scope="key", name="ample", period="day"}': "0.5x20",
     }
     firing = [
+        '{alertname="TurngateBudgetRunningOut", name="low"}',
         '{alertname="TurngateDependencyDown", dependency="store"}',
         '{alertname="TurngateProviderFailing", provider="down"}',
     ]
     check = {
-        "expr": "count by (alertname, dependency, provider) (ALERTS)",
+        "expr": "count by (alertname, dependency, provider, name) (ALERTS)",
         "eval_time": "15m",
         "exp_samples": [{"labels": labels, "value": 1} for labels in firing],
     }
