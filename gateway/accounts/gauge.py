@@ -18,17 +18,20 @@ class _Shown:
 
 
 class BudgetGauge:
-    def __init__(self, metrics: Metrics) -> None:
+    def __init__(self, metrics: Metrics, may_name_keys: bool) -> None:
+        """A key's name can be a person's, so it must stay off a page of metrics that anyone can read."""
+        self._may_name_keys = may_name_keys
         self._gauge = metrics.budget_used
         self._shown: dict[tuple[str, str, str], _Shown] = {}
 
     def show(self, budget: Budget, spent: float) -> None:
-        """End users have no series. Budgets past the most series share one, which shows the fullest."""
+        """End users have no series. Budgets that go unnamed share one, which shows the fullest."""
         if budget.account.user:
             return
         labels = (budget.account.kind, budget.account.name, budget.period)
         ratio = spent / budget.limit if budget.limit else 1.0
-        if labels not in self._shown and len(self._shown) >= _MAX_SERIES:
+        is_private = budget.account.kind == "key" and not self._may_name_keys
+        if is_private or (labels not in self._shown and len(self._shown) >= _MAX_SERIES):
             labels = (budget.account.kind, OTHER, budget.period)
             if labels in self._shown and ratio < self._shown[labels].ratio:
                 return

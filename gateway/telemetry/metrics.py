@@ -85,7 +85,7 @@ class Metrics:
                 "budget_used_ratio",
                 "The part of a budget that is spent.",
                 ["scope", "name", "period"],
-                multiprocess_mode="livemostrecent",
+                multiprocess_mode="livemax",
                 **ours,
             ).labels
         )

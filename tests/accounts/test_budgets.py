@@ -172,7 +172,8 @@ def test_a_failure_or_a_rate_limit_leaves_nothing_reserved(gateway, sim):
 def test_the_metric_and_the_balances_show_what_is_spent(gateway):
     assert ask(gateway, "shown", user="u").is_success
     families = gateway.http.get("/metrics").text
-    assert 'turngate_budget_used_ratio{name="shown",period="day",scope="key"} 0.25' in families
+    assert families.count('name="shown"') == 1  # This page is open, so it names the team and not the key.
+    assert 'turngate_budget_used_ratio{name="other",period="day",scope="key"}' in families
     assert 'turngate_budget_used_ratio{name="shown",period="month",scope="team"} 0.1' in families
 
     until(lambda: rows(gateway.trace.folder, "SELECT 1 FROM spend WHERE name = 'shown'"))
@@ -191,8 +192,10 @@ def test_the_metric_and_the_balances_show_what_is_spent(gateway):
 def test_the_metric_has_bounded_labels_and_ends_with_its_period(serve, sim, monkeypatch):
     monkeypatch.setattr("gateway.accounts.gauge._MAX_SERIES", 1)
     sim.respond("paid", Reply("Hello."))
-    gateway = serve(**CONFIG)
+    gateway = serve(**CONFIG, telemetry={"metrics_token": "scraper"})
     assert all(ask(gateway, key).is_success for key in ("capped", "steps", "short"))
+    gateway.http.headers["authorization"] = "Bearer scraper"
+    assert 'name="capped"' in gateway.http.get("/metrics").text
     assert 'name="other",period="day",scope="key"} 0.2\n' in gateway.http.get("/metrics").text
     asyncio.run(gateway.app.process.budget_gauge.clear_stale())
     assert gateway.metric("turngate_budget_used_ratio") == pytest.approx(0.2 + 1 / 415)

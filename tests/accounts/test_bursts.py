@@ -107,8 +107,7 @@ def test_without_redis_a_process_reserves_for_itself_and_an_empty_redis_is_mende
         with in_flight(sim, "paid", lambda: ask(gateway, max_tokens=4096)):
             assert "reserved the rest" in ask(gateway, "bob").text
         server.start()
-        until(
-            lambda: gateway.metric("turngate_dependency_up") == 2 and not gateway.app.process.ledger._unstored
-        )
+        process = gateway.app.process
+        until(lambda: process.shared.available and not process.ledger._unstored)
         assert ask(gateway).is_success
         assert [float(counts.get(name)) for name in counts.keys("*:spent")] == [3]
