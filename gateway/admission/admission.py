@@ -137,4 +137,4 @@ class Admission:
         if kind == TOKEN_COUNT:  # It costs nothing, and must not count among the ledger's turns.
             await plan.meter.release()
         else:
-            await plan.meter.leave(plan.owner, model, ending.usage, failed=ending.error is not None)
+            await plan.meter.leave(model, ending.usage, failed=ending.error is not None)

@@ -27,6 +27,7 @@ async def create(context: RequestContext) -> Json | None:
     body = await context.json()
     request, user = EmbeddingsRequest(body), context.user() or read_user(body, "user")
     plan = context.plan(ClientRequest(KIND, request.model, body, context.warnings(), user=user))
+    plan.meter.expect(plan.routes, lambda _: Usage(sum(map(_estimate, request.inputs))))
     work = partial(_embed, request, plan.limits.request_timeout)
     return await run_billable(context.exchange, plan, work, KIND)
 

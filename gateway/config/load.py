@@ -14,6 +14,7 @@ from gateway.config.environment import dotenv_variables
 from gateway.config.errors import ConfigError, explain, suggest
 from gateway.config.params import read_params
 from gateway.config.providers import Endpoint, endpoints, presets
+from gateway.config.references import check_grants
 from gateway.config.schema import Config, TurnConfig
 from gateway.config.section import Address, Headers, Section
 from gateway.config.wildcards import best_pattern
@@ -191,9 +192,11 @@ def _check_references(setup: Setup) -> None:
         _check_time(f"models.{name}.turn", config.limits(name))
         _check_tools(f"models.{name}.tools", alias.tools, config)
         _check_routing(name, setup)
+    for name, team in config.teams.items():
+        check_grants(team, config, f"teams.{name}.")
     secrets: dict[str, str] = {}
     for name, key in config.keys.items():
-        _check_tools(f"keys.{name}.tools", key.tools or [], config)
+        check_grants(key, config, f"keys.{name}.")
         if key.secret is not None and not key.secret.get_secret_value():
             raise ConfigError(f"keys.{name}.secret", "expected a secret, and it is empty")
         if (owner := secrets.setdefault(key.digest, name)) != name:

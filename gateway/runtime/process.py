@@ -7,9 +7,12 @@ from collections.abc import Awaitable, Callable, Coroutine
 import httpx
 
 from gateway.accounts.admin.changes import Author
+from gateway.accounts.gauge import BudgetGauge
 from gateway.accounts.keys import StoredKeys
 from gateway.accounts.ledger import Ledger
 from gateway.accounts.rates import RateLimiter
+from gateway.accounts.reservations import Reservations
+from gateway.accounts.shared import SharedCounts
 from gateway.config.load import Setup
 from gateway.providers.pool import Pool
 from gateway.providers.routing import Affinity, Health
@@ -44,8 +47,11 @@ class Process:
         self.keyring = Keyring(self.database)
         self.stored_keys = StoredKeys(self.database)
         self.ledger = Ledger(self.database)
-        self.rates = RateLimiter(config.redis.get_secret_value() if config.redis else None)
+        self.shared = SharedCounts(config.redis.get_secret_value() if config.redis else None)
+        self.rates = RateLimiter(self.shared)
         self.metrics = Metrics()
+        self.budget_gauge = BudgetGauge(self.metrics, may_name_keys=bool(config.telemetry.metrics_token))
+        self.reservations = Reservations(self.ledger, self.shared, self.budget_gauge)
         self.tracer = Tracer(config.telemetry.otlp_endpoint)
         self.log = TurnLog()
         self.health = Health(self.metrics)
@@ -86,7 +92,7 @@ class Process:
         closing = [
             self._close_store(),
             self.tools.aclose(),
-            self.rates.aclose(),
+            self.shared.aclose(),
             self.pool.aclose(),
             asyncio.to_thread(self.log.close),
             asyncio.to_thread(self.tracer.close),

@@ -3,7 +3,9 @@
 import logging
 import time
 from collections.abc import Mapping
+from functools import partial
 
+from gateway.accounts.meter import estimate_step
 from gateway.admission.admission import Admission, internal_error
 from gateway.admission.plan import Plan
 from gateway.admission.record import TurnDetails, caller_attributes
@@ -46,6 +48,8 @@ class Turn:
 
     async def begin(self) -> dict[str, str]:
         """Admit the turn, or refuse it with nothing held. Returns headers for the reply."""
+        if self._generate:
+            self.plan.meter.expect(self.plan.routes, partial(estimate_step, self.plan.request.for_model))
         return await self.admission.enter(self._writer.begin)
 
     async def run(

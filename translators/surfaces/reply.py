@@ -67,6 +67,8 @@ class Reply(ABC):
 def openai_error(failure: Failure, tool_events: list[Json] | None = None) -> Json:
     status = failure.status
     kind = _ERROR_TYPES.get(status, "server_error" if status >= 500 else "invalid_request_error")
+    if failure.code == "insufficient_quota":
+        kind = failure.code
     error = {"message": failure.message, "type": kind, "param": failure.param, "code": failure.code}
     return {"error": error, "tool_events": tool_events} if tool_events else {"error": error}
 

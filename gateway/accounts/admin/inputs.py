@@ -108,6 +108,12 @@ class KeyQuery(Page):
     state: State | None = Field(None, description="Only keys that are active, expired or revoked.")
 
 
+class OwnKeyQuery(Input):
+    end_user: Text | None = Field(
+        None, validation_alias=AliasChoices("end_user", "user"), description="Add this end user's balances."
+    )
+
+
 class Span(Input):
     since: Annotated[float, _moment(whole_day=False)] | None = Field(
         None, description=f"The start: {_TIME_FORMS}."

@@ -4,7 +4,8 @@ from collections.abc import Callable
 from typing import ParamSpec, TypeVar
 
 from gateway.accounts.admin import changes, directory, history, usage
-from gateway.accounts.admin.inputs import AuditQuery, KeyQuery, Page, TurnQuery, UsageQuery
+from gateway.accounts.admin.inputs import AuditQuery, KeyQuery, OwnKeyQuery, Page, TurnQuery, UsageQuery
+from gateway.accounts.budgets import balances
 from gateway.api.endpoint import RequestContext
 from gateway.store.database import Query
 from translators.items import Json
@@ -107,5 +108,7 @@ async def list_audit(context: RequestContext, query: AuditQuery) -> Json:
     return await context.database.read(history.list_audit, query)
 
 
-async def get_own_key(context: RequestContext) -> Json:
-    return await read(context, directory.own_key, context.access)
+async def get_own_key(context: RequestContext, query: OwnKeyQuery) -> Json:
+    key = await read(context, directory.own_key, context.access)
+    user = context.user() or query.end_user
+    return key | {"balances": await balances(context.process.ledger, context.access, user)}

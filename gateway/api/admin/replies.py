@@ -75,11 +75,21 @@ class DeletedTeam(Reply):
     deleted: Literal[True]
 
 
+class Balance(Reply):
+    scope: Literal["key", "team", "user"]
+    period: Literal["day", "month"]
+    limit: float
+    spent: float
+    remaining: float
+    resets_at: str = Field(description="An ISO 8601 time.")
+
+
 class OwnKey(Grants, Reply):
     object: Literal["key"]
     name: str | None = Field(description="It is null on a gateway without keys.")
     spend: Spend
     team_grants: TeamGrants | None = Field(description="These apply as well as the key's own.")
+    balances: list[Balance] = Field(description="One for each budget that applies.")
 
 
 class Sums(Reply):
@@ -150,6 +160,12 @@ class AuditRecord(Reply):
 
 class AuditList(Listing):
     data: list[AuditRecord]
+
+
+class Reloaded(Reply):
+    object: Literal["reload"]
+    workers: int = Field(description="How many workers of this replica serve the new config.")
+    needs_restart: list[str] = Field(description="The changed settings that only a restart applies.")
 
 
 class Document(Reply, extra="allow"):

@@ -5,6 +5,7 @@ from gateway.api.admin import handlers, replies
 from gateway.api.admin.openapi import document
 from gateway.api.admin.operation import Operation
 from gateway.api.endpoint import RequestContext
+from gateway.api.reload import reload
 from gateway.config.grants import Grants, TeamGrants
 from translators.items import Json
 
@@ -77,6 +78,7 @@ OPERATIONS = (
         replies.AuditList,
         inputs.AuditQuery,
     ),
+    Operation("POST", "/admin/reload", "Reload this replica's config.", reload, replies.Reloaded),
     Operation("GET", "/admin/openapi.json", "Read this document.", get_openapi, replies.Document),
     Operation(
         "GET",
@@ -84,5 +86,6 @@ OPERATIONS = (
         "Read the caller's own grants, spend and balance.",
         handlers.get_own_key,
         replies.OwnKey,
+        inputs.OwnKeyQuery,
     ),
 )
