@@ -47,7 +47,7 @@ class Authenticator:
             if not (access := _find(context, tokens)):
                 _check_readable(stored)
                 raise _unknown("That API key is not known here.")
-        grants = access.grants
+        context.access, grants = access, access.grants  # A refusal from here on is recorded under the key.
         if grants and grants.expired:
             raise _unknown(f"That API key expired at {grants.expires_at:%Y-%m-%d %H:%M:%S %Z}.")
         if grants and grants.team is not None:

@@ -14,6 +14,7 @@ from gateway.store.seal import KeyedSeal
 from gateway.turn.counting import count_input
 from gateway.turn.tools.toolbox import Toolbox
 from gateway.turn.turn import Turn
+from translators.errors import Invalid
 from translators.items import Json
 from translators.surfaces.request import ClientRequest
 from translators.surfaces.surface import Surface
@@ -21,6 +22,10 @@ from translators.surfaces.surface import Surface
 
 async def run_turn(surface: Surface, context: RequestContext) -> Json | None:
     plan, history, seal = await _read(surface, context)
+    defaults = plan.model.alias.params if plan.model.alias else ()
+    for name in surface.required_to_run:
+        if plan.request.body.get(name) is None and name not in defaults:
+            raise Invalid(name, "is required", "missing_required_parameter")
     turn, exchange = Turn(plan, surface, history, seal), context.exchange
     exchange.admit(await turn.begin())
     if not plan.request.background:

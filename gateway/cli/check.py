@@ -6,9 +6,10 @@ import os
 import sys
 from argparse import Namespace
 from collections.abc import Awaitable
+from dataclasses import replace
 from pathlib import Path
 
-from gateway.accounts.access import Access
+from gateway.accounts.access import Access, Team
 from gateway.cli import unpriced
 from gateway.cli.table import print_table
 from gateway.config.errors import suggest
@@ -71,6 +72,10 @@ async def _unpriced_by_key(process: Process, offered: list[str]) -> dict[str, li
         await process.stored_keys.load()
     callers = [Access(name, key) for name, key in snapshot.config.keys.items()]
     callers += process.stored_keys.by_hash.values()
+    teams = process.stored_keys.teams | {
+        name: Team(name, each) for name, each in snapshot.config.teams.items()
+    }
+    callers = [replace(each, team=teams.get((each.grants and each.grants.team) or "")) for each in callers]
     found = {each.name or "": unpriced.unpriced_targets(snapshot, each, offered) for each in callers}
     return {name: targets for name, targets in found.items() if targets}
 

@@ -154,7 +154,7 @@ def banner(setup: Setup, host: str, port: int, stored_keys: bool = False) -> str
         from gateway.demo import MODELS
 
         providers, models, tools = "none, so the demo models are simulated", MODELS, ["demo", *config.tools]
-    model = models[0] if models else f"{next(iter(setup.endpoints))}/MODEL"
+    model = models[0].replace("*", "MODEL") if models else f"{next(iter(setup.endpoints))}/MODEL"
     body = orjson.dumps({"model": model, "messages": [{"role": "user", "content": "What time is it?"}]})
     key = ' -H "Authorization: Bearer $KEY"' if config.keys or stored_keys else ""
     typed = "-H 'Content-Type: application/json'"

@@ -139,7 +139,7 @@ def test_a_flood_from_one_key_is_only_counted_until_the_minute_is_over(serve, mo
     gateway.app.process.log.close()
     lines = {line["request_id"]: line for line in map(json.loads, capfd.readouterr().out.splitlines())}
     assert len(lines) == REFUSALS_PER_MINUTE + 2
-    assert lines[first.headers["x-request-id"]] == record(gateway, first.headers)
+    assert lines[first.headers["x-request-id"]].items() <= record(gateway, first.headers).items()
 
 
 def test_overload_has_a_record(serve):

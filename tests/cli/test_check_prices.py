@@ -42,13 +42,16 @@ def test_each_budgeted_key_is_told_what_it_cannot_use(turngate):
         "wild": {"models": ["lab/*"], "daily_budget": 0},
         "priced": {"models": ["cheap"], "daily_budget": 1},
         "rich": {},
+        "member": {"models": ["best"], "team": "thrifty"},
     }
-    done = turngate("check", keys={name: {"secret": name, **given} for name, given in grants.items()})
+    keys = {name: {"secret": name, **given} for name, given in grants.items()}
+    done = turngate("check", keys=keys, teams={"thrifty": {"daily_budget": 1}})
     assert warned(done) == {
         "alias": "lab/claude-next",
         "named": "lab/claude-secret",
         "wild": "lab/claude-next, lab/claude-listed",
         "stored": "lab/claude-next",
+        "member": "lab/claude-next",
     }
 
 

@@ -13,8 +13,8 @@ pytestmark = pytest.mark.clients
 
 # Messages requests reach Claude unchanged, and its newer models refuse the suite's forced call and thinking.
 TARGETS = MODELS | {"anthropic": "claude-sonnet-4-6"}
-# The suite allows these: Converse has no count of reasoning tokens, and only Claude needs `max_tokens`.
-WARNINGS = {("bedrock", "chat-reasoning-summary"), *((wire, "anth-error-handling") for wire in WIRES)}
+# The suite allows this one: Converse has no count of reasoning tokens.
+WARNINGS = {("bedrock", "chat-reasoning-summary")}
 # Each format's options. The suite skips its reasoning case unless it knows the model's name.
 FORMATS = {
     "open-responses": "-m gpt-5.5",

@@ -55,3 +55,10 @@ def test_a_long_round_reaches_claude_unchanged_and_others_with_its_markers(serve
     assert claude.body["messages"] == messages
     assert (bedrock.calls, bedrock.results) == (claude.calls, claude.results)
     assert all("cachePoint" in message["content"][-1] for message in bedrock.body["messages"][1:])
+
+
+def test_a_turn_needs_max_tokens_as_it_does_at_anthropic_and_a_count_does_not(serve):
+    gateway, body = serve(), {"model": target("openai-chat"), "messages": [QUESTION]}
+    refused = gateway.post("/v1/messages", body)
+    assert refused.status_code == 400 and "max_tokens" in refused.json()["error"]["message"]
+    assert gateway.post("/v1/messages/count_tokens", body).status_code == 200

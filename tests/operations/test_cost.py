@@ -37,7 +37,12 @@ def librarys_price(counts, model, provider):
 
 def pricer(preset, model):
     space = types.SimpleNamespace
-    route = space(name=f"x/{model}", target=space(model=model), provider=space(endpoint=space(preset=preset)))
+    route = space(
+        name=f"x/{model}",
+        target=space(model=model),
+        base_model="",
+        provider=space(endpoint=space(preset=preset)),
+    )
     return Prices({}).of(route)
 
 
