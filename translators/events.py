@@ -273,6 +273,7 @@ class Outcome(StrEnum):
     TIME_LIMIT = "time_limit"
     STALLED = "stalled"
     CANCELLED = "cancelled"
+    REFUSED = "refused"  # Only a record has this outcome. The client gets an error.
 
 
 @dataclass(slots=True)

@@ -7,7 +7,6 @@ from gateway.admission.plan import Plan
 from gateway.api.background import BackgroundTurn
 from gateway.api.delivery import Delivery, run_billable
 from gateway.api.endpoint import RequestContext
-from gateway.api.exchange import Exchange
 from gateway.api.stored import follow
 from gateway.state.history import StoredHistory, load_history
 from gateway.state.policy import choose_policy
@@ -15,17 +14,20 @@ from gateway.store.seal import KeyedSeal
 from gateway.turn.counting import count_input
 from gateway.turn.tools.toolbox import Toolbox
 from gateway.turn.turn import Turn
+from translators.errors import Invalid
 from translators.items import Json
 from translators.surfaces.request import ClientRequest
 from translators.surfaces.surface import Surface
 
-_SESSION_HEADERS = (b"x-claude-code-session-id", b"session-id", b"session_id", b"x-session-id")
-
 
 async def run_turn(surface: Surface, context: RequestContext) -> Json | None:
     plan, history, seal = await _read(surface, context)
+    defaults = plan.model.alias.params if plan.model.alias else ()
+    for name in surface.required_to_run:
+        if plan.request.body.get(name) is None and name not in defaults:
+            raise Invalid(name, "is required", "missing_required_parameter")
     turn, exchange = Turn(plan, surface, history, seal), context.exchange
-    exchange.add_headers(await turn.begin())
+    exchange.admit(await turn.begin())
     if not plan.request.background:
         await Delivery(exchange, turn).run()
         return None
@@ -56,14 +58,6 @@ def plan_request(
 ) -> Plan:
     """Add what the headers say to a parsed request, and plan it."""
     request.user = context.user() or request.user or history.user
-    request.session = _session(context.exchange)
     if surface.read_headers:
         surface.read_headers(request, context.exchange.list_header)
     return context.plan(request, history.target)
-
-
-def _session(exchange: Exchange) -> str | None:
-    for name in _SESSION_HEADERS:
-        if session := exchange.headers.get(name):
-            return session[:200].decode(errors="replace")
-    return None

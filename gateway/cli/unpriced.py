@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 
 from gateway.accounts.access import Access
+from gateway.accounts.budgets import has_budget
 from gateway.providers.catalog import Model
 from gateway.runtime.snapshot import Snapshot
 from translators.errors import Failure
@@ -16,17 +17,18 @@ _MAX_LINES = 30
 def unpriced_targets(snapshot: Snapshot, access: Access, offered: Iterable[str]) -> list[str]:
     """A wildcard grants endless names, so this tries those in the config, the grant and `offered`."""
     grants, catalog = access.grants, snapshot.catalog
-    if grants is None or (grants.daily_budget is None and grants.monthly_budget is None):
+    if grants is None or not has_budget(access):
         return []
     granted = [name for name in grants.models or () if not glob.has_magic(name)]
     targets = [*sorted(catalog.targets), *offered]
+    aliases = [*catalog.aliases, *catalog.wildcard_names(targets)]
     bare = [target.partition("/")[2] for target in targets]
     models: list[Model] = []
-    for name in (*snapshot.config.models, *granted, *targets, *bare):
+    for name in (*aliases, *granted, *targets, *bare):
         with suppress(Failure):
             model = catalog.resolve(name, "")
             access.check_model(model)
-            models.append(model)
+            models += [model, *model.context_fallbacks]
     routes = (route for model in models for route in model.routes)
     return list(dict.fromkeys(route.name for route in routes if not snapshot.prices.of(route)))
 

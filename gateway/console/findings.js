@@ -60,6 +60,7 @@ export function aboutResult(record) {
   const calls = distinct(toolErrors.map((call) => `${call.name} (${call.result})`));
   return present([
     record.outcome === "completed" && !isTurn(record) ? "The request was answered." : ending(record),
+    record.outcome !== "cancelled" && record.explanation,
     failures.length &&
       `${plural(failures.length, "attempt")} failed: ${distinct(failures.map((a) => words(a.result)))}.`,
     fallbacks.length && `It fell back to ${distinct(fallbacks.map((span) => span.target))}.`,

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections.abc import Container
 
 from gateway.providers.catalog import Catalog
 from translators.errors import Failure
@@ -18,6 +19,11 @@ class Listing:
         self._lists: dict[str, dict[str, int | None]] = {}
         self._due: dict[str, float] = {}
         self._lock = asyncio.Lock()
+
+    def inherit(self, previous: "Listing", providers: Container[str]) -> None:
+        """Keep these providers' lists. The copies are for the event loop, which may be adding to them."""
+        self._due = {name: due for name, due in previous._due.copy().items() if name in providers}
+        self._lists = {name: models for name, models in previous._lists.copy().items() if name in providers}
 
     async def models(self) -> dict[str, int | None]:
         """Context windows by provider/model. A provider that is down keeps its last list."""

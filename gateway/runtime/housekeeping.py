@@ -20,8 +20,10 @@ Job = Callable[[], Awaitable[object]]
 def start_housekeeping(process: Process) -> None:
     process.spawn(_watch_lag(process))
     process.spawn(_start_store_jobs(process))
+    process.spawn(_every(10, process.budget_gauge.clear_stale))
     if process.snapshot.config.redis:
         process.spawn(_every(SLOT_LEASE / 3, process.rates.renew))
+        process.spawn(_every(SLOT_LEASE / 3, process.reservations.renew))
         process.spawn(_every(1, partial(_ping_redis, process)))
 
 
@@ -55,8 +57,8 @@ async def _read_keys(process: Process) -> None:
 
 
 async def _ping_redis(process: Process) -> None:
-    await process.rates.ping()
-    process.metrics.reachable("redis").set(process.rates.shared)
+    await process.shared.ping()
+    process.metrics.reachable("redis").set(process.shared.available)
 
 
 async def _sweep(database: Database) -> None:

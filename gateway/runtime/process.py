@@ -2,18 +2,23 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 
 import httpx
 
+from gateway.accounts.admin.changes import Author
+from gateway.accounts.gauge import BudgetGauge
 from gateway.accounts.keys import StoredKeys
 from gateway.accounts.ledger import Ledger
 from gateway.accounts.rates import RateLimiter
+from gateway.accounts.reservations import Reservations
+from gateway.accounts.shared import SharedCounts
 from gateway.config.load import Setup
 from gateway.providers.pool import Pool
 from gateway.providers.routing import Affinity, Health
 from gateway.providers.signatures import RefusedSignatures
-from gateway.runtime.snapshot import build_snapshot
+from gateway.runtime.reload.orders import Result
+from gateway.runtime.snapshot import Snapshot, build_snapshot
 from gateway.store.database import Database
 from gateway.store.seal import Keyring
 from gateway.telemetry.log import TurnLog
@@ -31,6 +36,8 @@ def shutting_down() -> Failure:
 
 
 class Process:
+    reload: Callable[[Author], Awaitable[Result]]  # `App` sets this when it starts.
+
     def __init__(self, setup: Setup, transport: httpx.AsyncBaseTransport | None = None) -> None:
         """Connects to nothing. If `transport` is given, every upstream request goes through it."""
         config = setup.config
@@ -40,8 +47,11 @@ class Process:
         self.keyring = Keyring(self.database)
         self.stored_keys = StoredKeys(self.database)
         self.ledger = Ledger(self.database)
-        self.rates = RateLimiter(config.redis.get_secret_value() if config.redis else None)
+        self.shared = SharedCounts(config.redis.get_secret_value() if config.redis else None)
+        self.rates = RateLimiter(self.shared)
         self.metrics = Metrics()
+        self.budget_gauge = BudgetGauge(self.metrics, may_name_keys=bool(config.telemetry.metrics_token))
+        self.reservations = Reservations(self.ledger, self.shared, self.budget_gauge)
         self.tracer = Tracer(config.telemetry.otlp_endpoint)
         self.log = TurnLog()
         self.health = Health(self.metrics)
@@ -51,12 +61,21 @@ class Process:
         self.draining = False  # The process has been asked to stop.
         self.closing = False  # The drain has timed out, so running turns are being ended.
         self._tasks: set[asyncio.Task[None]] = set()
-        self.configure(setup)
+        self.snapshot = build_snapshot(setup, self.pool, self.tools)
+        self.adopt(self.snapshot)
 
     def configure(self, setup: Setup) -> None:
-        """Serve new requests from this config. The resources above keep the settings that they began with."""
-        self.snapshot = build_snapshot(setup, self.pool, self.tools)
-        self.health.watch(self.snapshot.catalog.targets, setup.config.cooldown)
+        self.adopt(self.build(setup))
+
+    def build(self, setup: Setup) -> Snapshot:
+        """Changes nothing that serves, so it can run in a thread. Raises ConfigError."""
+        return build_snapshot(setup, self.pool, self.tools, self.snapshot)
+
+    def adopt(self, snapshot: Snapshot) -> None:
+        """Serve new requests from this snapshot. The resources above keep their first settings."""
+        self.snapshot = snapshot
+        self.tools.adopt(snapshot.tools)
+        self.health.watch(snapshot.catalog, snapshot.config.cooldown)
 
     def spawn(self, work: Coroutine[None, None, None]) -> None:
         """Run work that no request waits for. `aclose` cancels it and waits for it."""
@@ -73,7 +92,7 @@ class Process:
         closing = [
             self._close_store(),
             self.tools.aclose(),
-            self.rates.aclose(),
+            self.shared.aclose(),
             self.pool.aclose(),
             asyncio.to_thread(self.log.close),
             asyncio.to_thread(self.tracer.close),

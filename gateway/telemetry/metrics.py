@@ -21,6 +21,7 @@ from prometheus_client.registry import Collector
 from translators.events import Usage
 
 MULTIPROCESS = "PROMETHEUS_MULTIPROC_DIR"
+OTHER = "other"  # This stands in for the names that would make a label unbounded.
 _SECONDS = (0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 900, 3600)
 _SHORT_SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
 _MAX_UNCONFIGURED_MODELS = 50
@@ -47,8 +48,8 @@ class Metrics:
         ) -> Callable[..., Histogram]:
             return cache(Histogram(name, about, labels, buckets=buckets, **ours).labels)
 
-        def health(name: str, about: str, label: str) -> Callable[..., Gauge]:
-            return Gauge(name, about, [label], multiprocess_mode="livemin", **ours).labels
+        def health(name: str, about: str, label: str) -> Gauge:
+            return Gauge(name, about, [label], multiprocess_mode="livemin", **ours)
 
         self.turns = counter("turns_total", "Turns that ended.", "surface", "model", "outcome")
         self.tokens = counter(
@@ -66,6 +67,12 @@ class Metrics:
         self.unpriced = counter("unpriced_total", "Requests whose cost is not known.", "model")
         self.refusals = counter("refusals_total", "Requests that were not admitted.", "reason")
         self.reloads = counter("reloads_total", "Reloads of the config: ok or failed.", "result")
+        self.reload_failed = Gauge(
+            "last_reload_failed",
+            "1 from a failed reload until one works.",
+            multiprocess_mode="livemax",
+            **ours,
+        )
         self.guards = counter("guard_calls_total", "Texts that guards saw.", "guard", "on", "result")
         self.steps = histogram("turn_steps", "Model calls in a turn.", (1, 2, 3, 5, 10, 20, 50, 200), "model")
         self.overhead = Histogram(
@@ -77,15 +84,27 @@ class Metrics:
         self.loop_lag = Histogram(
             "event_loop_lag_seconds", "How late a timer fires.", buckets=_SHORT_SECONDS, **ours
         )
-        self.healthy = health("target_healthy", "0 while a target cools down.", "target")
-        self.reachable = health("dependency_up", "0 while the store or Redis does not answer.", "dependency")
+        self._healthy = health("target_healthy", "0 while a target cools down.", "target")
+        self.healthy = self._healthy.labels
+        self.reachable = health(
+            "dependency_up", "0 while the store or Redis does not answer.", "dependency"
+        ).labels
+        self.budget_used: Callable[..., Gauge] = cache(
+            Gauge(
+                "budget_used_ratio",
+                "The part of a budget that is spent.",
+                ["scope", "name", "period"],
+                multiprocess_mode="livemax",
+                **ours,
+            ).labels
+        )
         self._learnt: set[str] = set()
 
     def model_label(self, name: str, configured: bool, answered: bool) -> str:
         """A name that is not in the config gets its own label only once a provider has answered for it."""
         if answered and not configured and len(self._learnt) < _MAX_UNCONFIGURED_MODELS:
             self._learnt.add(name)
-        return name if configured or name in self._learnt else "other"
+        return name if configured or name in self._learnt else OTHER
 
     def count_usage(self, model: str, usage: Usage, dollars: float) -> None:
         if dollars:
@@ -95,6 +114,12 @@ class Metrics:
         for kind in ("input", "output", "cache_read", "cache_write", "reasoning"):
             if count := getattr(usage, kind):
                 self.tokens(model, kind).inc(count)
+
+    def forget_target(self, name: str) -> None:
+        """A series can't be taken out of a worker's file, so there it is left as healthy."""
+        self.healthy(name).set(1)
+        if MULTIPROCESS not in os.environ:
+            self._healthy.remove(name)
 
     def unhealthy_in_any_worker(self) -> set[str]:
         """Workers share nothing but their metrics' files. A process that runs alone has none."""

@@ -31,7 +31,9 @@ async def count_input(plan: Plan, surface: Surface, toolbox: Toolbox, failover: 
             prompt = await fetcher.prepare(kept, route.target, False, attempt.warnings, fetched)
             lookup = count(prompt)
             with suppress(Unsupported), failover.sending(attempt):
-                return surface.count_reply(await _look_up(route, lookup, plan.limits.request_timeout))
+                return surface.count_reply(
+                    await _look_up(route, lookup, plan.limits_at(route).request_timeout)
+                )
         estimate = round(TokenEstimator().estimate(request_size(request)))
         return surface.count_reply(estimate) | {"estimated": True}
 

@@ -23,6 +23,7 @@ from translators.errors import Invalid, ProviderFailure
 from translators.events import Outcome, Stop, Usage
 from translators.fit.toolset import wire_name
 from translators.items import Anchor, Call, Request
+from translators.transcript.compaction import without_summary
 from translators.wires.step import Step
 
 # It must not forbid every call, since an output format may need the answer to be given as one.
@@ -125,10 +126,11 @@ class Loop:
                 return outcome
             if self._usage.output >= (self._base.max_tokens or inf):
                 return Outcome.LENGTH
+            # A step that the provider only paused must go back to it as it is.
+            if step and step.calls and not self.interruption.outcome:
+                await self._compact_if_due()
             if outcome := self.interruption.outcome:
                 return outcome
-            if step and step.calls:  # A step that the provider only paused must go back to it as it is.
-                await self._compact_if_due()
             if hook := self._plan.snapshot.hooks.get(self._plan.limits.before_step or ""):
                 await self._call_hook(hook, step)
             if self.steps >= self._cap:
@@ -265,7 +267,8 @@ class Loop:
     async def _call_hook(self, hook: StepHook, step: Step | None) -> None:
         cap, calls = None if self._cap == inf else int(self._cap), step.calls if step else []
         model, who = self._plan.request.model, self._toolbox.context
-        info = step_info(self.steps + 1, cap, model, who, calls, self.transcript.new_items, self._usage)
+        items = without_summary(self.transcript.new_items)
+        info = step_info(self.steps + 1, cap, model, who, calls, items, self._usage)
         advice = await hook.advise(info, self._plan.limits, self._warnings)
         self._cap = advice.max_steps or self._cap
         self.transcript.add_note(advice.nudge)

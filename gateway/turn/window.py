@@ -26,7 +26,7 @@ class Window:
 
     def make_room(self, request: Request, profile: Profile) -> bool:
         """Reclaim if the prompt is nearly full. False if it is over the window even then."""
-        window = min(profile.context_window or inf, self._plan.limits.context_window or inf)
+        window = self._plan.context_window(profile)
         if window == inf or self._estimate(request) <= window * TRIGGER:
             return True
         self._reclaim(request, window)

@@ -52,7 +52,7 @@ def fit_max_tokens(limit: int | None, target: Target, warnings: Warnings) -> int
     elif limit and limit < profile.min_output:
         limit = profile.min_output
         warnings.adapted("max_tokens", f"{target.model} takes no limit below {limit}", "that was sent")
-    return limit
+    return limit or None
 
 
 def fit_effort(request: Request, target: Target, warnings: Warnings) -> str:

@@ -20,6 +20,7 @@ from translators.items import (
     Result,
     Text,
     only_text,
+    text_of,
     to_json,
 )
 from translators.transcript.packing import pack, unpack
@@ -36,6 +37,10 @@ _HOSTED_LENGTH = 4000  # A provider's own block is mostly opaque data, so only t
 
 def as_message(text: str) -> Message:
     return Message("user", [Text(f"{_INTRODUCTION}\n\n<summary>\n{text}\n</summary>")])
+
+
+def is_summary_message(message: Message) -> bool:
+    return text_of(message.parts).startswith(_INTRODUCTION)
 
 
 def make_summary(

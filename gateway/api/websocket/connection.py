@@ -12,6 +12,7 @@ from gateway.api.endpoint import Guard, RequestContext
 from gateway.api.exchange import Exchange, client_left, too_large
 from gateway.api.websocket.delivery import SocketDelivery
 from gateway.api.websocket.frames import FrameWriter, error_frame, with_field
+from gateway.api.websocket.refusal import frame_context, report_frame
 from gateway.api.websocket.request import read_turn
 from gateway.api.websocket.server import SHUTDOWN
 from gateway.api.websocket.steering import Steering
@@ -65,7 +66,7 @@ class Connection:
                 return
             if self._state is _State.DRAINING:
                 while self._waiting:
-                    await self._refuse(self._waiting.popleft()[0], shutting_down())
+                    await self._refuse_unread(self._waiting.popleft()[0], shutting_down())
                 return await self._close(_RESTART, "The gateway is stopping.")
             if self._clock() >= expires:
                 message = f"A WebSocket lasts for {limits.lifetime:g} s. Open a new one."
@@ -125,13 +126,14 @@ class Connection:
                 case "response.create":
                     self._queue(frame, len(data), limit)
                 case "response.steer":
-                    await self._steering.receive(Steer(frame, len(data)), limit)
+                    if refused := await self._steering.receive(Steer(frame, len(data)), limit):
+                        await self._report_unread(frame, refused)
                 case "response.interrupt":
                     await self._steering.interrupt(frame.get("response_id"))
                 case _:
                     raise Invalid("type", "must be response.create, response.steer or response.interrupt")
         except Failure as failure:
-            await self._refuse(frame, failure)
+            await self._refuse_unread(frame, failure)
 
     def _queue(self, frame: Json, size: int, limit: int) -> None:
         if len(get(frame, "stream_id", str) or "") > _MAX_LANE:
@@ -143,14 +145,13 @@ class Connection:
     async def _respond(self, frame: Json, asked: bool = True) -> None:
         """`asked` is false for a steered response's successor, whose request the client did not send."""
         steers = await self._steering.take(frame)
-        # Each response is a request of its own, with its own id, config and check of the key.
-        exchange = Exchange(self._socket.scope, self._socket.receive, self._socket.send)
+        context = frame_context(self._process, self._socket, frame)
+        exchange = context.exchange
         exchange.received = self._clock()
-        context = RequestContext(exchange, self._process, self._process.snapshot)
         try:
             context.access = await self._guard(context)
             turn = await read_turn(context, with_steers(frame, steers), self._memory)
-            await turn.begin()
+            exchange.admit(await turn.begin())
             await self._deliver(context, frame, turn, steers)
             return
         except Failure as error:
@@ -158,6 +159,7 @@ class Connection:
         except Exception:
             log.exception("request %s failed", exchange.id)
             failure = internal_error()
+        report_frame(context, failure)
         await self._steering.give_up(failure.message, steers)
         if asked:
             self._memory.forget(frame.get("previous_response_id"))
@@ -183,6 +185,17 @@ class Connection:
             self._memory.keep(lane, turn.plan, turn.history, turn.reply.id, ending, turn.new_items)
         await delivery.end(ending)
         await self._steering.ended(ending)
+
+    async def _report_unread(self, frame: Json, failure: Failure) -> None:
+        """Report a frame that was refused before its key was checked."""
+        context = frame_context(self._process, self._socket, frame)
+        with suppress(Failure):
+            context.access = await self._guard(context)
+        report_frame(context, failure)
+
+    async def _refuse_unread(self, frame: Json, failure: Failure) -> None:
+        await self._report_unread(frame, failure)
+        await self._refuse(frame, failure)
 
     async def _refuse(self, frame: Json, failure: Failure) -> None:
         error, lane = error_frame(failure), frame.get("stream_id")

@@ -86,6 +86,7 @@ class CallRouter:
         proposed = [call for call in allowed if self._dispatcher.awaits_approval(call)]
         await self._run([ToolCall(call, self._name(call), step) for call in allowed if call not in proposed])
         self._transcript.proposals += proposed
+        self._transcript.awaits_approval = bool(proposed)
         self._output.add([ApprovalRequest(call, self._name(call)) for call in proposed])
         tools, unsent = self._toolbox.client, self._output.unsent
         self._output.add([ClientCall(call, tools.get(call.name), unsent(call)) for call in client_calls])
@@ -96,7 +97,8 @@ class CallRouter:
         approvals = Approvals(self._plan, self._transcript)
         if self._plan.request.approvals:
             await self._answer(approvals)
-        return await approvals.settle_step()
+        self._transcript.awaits_approval = await approvals.settle_step()
+        return self._transcript.awaits_approval
 
     async def _answer(self, approvals: Approvals) -> None:
         """Run each approved call once, as it was proposed and stored, whatever the client sent back."""

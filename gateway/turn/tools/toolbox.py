@@ -132,6 +132,7 @@ class Toolbox:
         server = plan.snapshot.tools.get(label) or await stack.enter_async_context(
             plan.process.tools.for_request(label, requested.url, requested.headers)
         )
+        stack.enter_context(plan.process.tools.hold(server))
         try:
             tools = await server.list(self.context)
         except Failure:

@@ -1,6 +1,6 @@
 """Spell a failure as Anthropic does."""
 
-from translators.errors import Failure
+from translators.errors import Failure, ProviderFailure
 from translators.items import Json
 
 _TYPES = {
@@ -20,6 +20,8 @@ def anthropic_error(failure: Failure) -> Json:
     kind = _TYPES.get(failure.status, "api_error" if failure.status >= 500 else "invalid_request_error")
     if failure.code.endswith("_overloaded"):
         kind = "overloaded_error"
+    elif failure.code == "insufficient_quota" and not isinstance(failure, ProviderFailure):
+        kind = failure.code
     message = failure.message
     # Claude Code compacts its history when it reads these words.
     if failure.code == "context_length_exceeded" and _TOO_LONG not in message:
