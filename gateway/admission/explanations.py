@@ -44,6 +44,11 @@ _BY_CODE = _LIMITS_AND_GRANTS | {
     "previous_response_not_found": "The response that the request continues is not known.",
     "tool_server_unavailable": "A tool server could not be reached.",
     "compaction_failed": "The model did not write a whole summary of the history.",
+    "guard_refused": "A guard refused a text.",
+    "guard_failed": "A guard raised an error, or returned no text. The log says where.",
+    "guard_timeout": "A guard took longer than its timeout.",
+    "guard_not_found": "The key or its team names a guard that is not in the config.",
+    "guard_needs_text": "The input was token ids, which a guard can't read.",
     "shutting_down": "The gateway was shutting down.",
     "internal_error": "The gateway failed. Its log says why, under the request's id.",
 }

@@ -10,6 +10,7 @@ from pydantic import ValidationError
 from gateway.accounts.access import Access
 from gateway.accounts.meter import Meter
 from gateway.config.schema import TurnConfig
+from gateway.guards.guards import Guards
 from gateway.providers.catalog import Catalog, Model, Route
 from gateway.runtime.process import Process
 from gateway.runtime.snapshot import Snapshot
@@ -38,6 +39,7 @@ class Plan:
     routes: tuple[Route, ...]
     limits: TurnConfig
     meter: Meter
+    guards: Guards | None = None
     fallbacks: tuple[Model, ...] = ()  # The other models that may answer, on overflow too.
     overflow_routes: tuple[
         Route, ...

@@ -8,6 +8,7 @@ from typing import Any
 from gateway.admission.failover import Failover
 from gateway.api.delivery import run_billable
 from gateway.api.endpoint import RequestContext
+from gateway.api.guarding import guard_embeddings
 from gateway.providers.attempt import Attempt
 from translators.errors import ProviderFailure, Unsupported
 from translators.events import Usage
@@ -25,6 +26,7 @@ KIND = "embeddings"
 
 async def create(context: RequestContext) -> Json | None:
     body = await context.json()
+    await guard_embeddings(context, body)
     request, user = EmbeddingsRequest(body), context.user() or read_user(body, "user")
     plan = context.plan(ClientRequest(KIND, request.model, body, context.warnings(), user=user))
     plan.meter.expect(plan.routes, lambda _: Usage(sum(map(_estimate, request.inputs))))

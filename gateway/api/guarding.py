@@ -41,11 +41,14 @@ async def guard_embeddings(context: RequestContext, body: Json) -> None:
 def _of_models(context: RequestContext, body: Json) -> list[str]:
     """Any model that the request names may answer it, so all their guards apply."""
     fallbacks = body["models"] if isinstance(body.get("models"), list) else []
-    names: list[str] = []
-    for model in [body.get("model"), *fallbacks][:_MAX_MODELS]:
+    guards: list[str] = []
+    named = [name for name in [body.get("model"), *fallbacks][:_MAX_MODELS] if isinstance(name, str)]
+    for name in named:
         with suppress(Failure):  # A request for a model that is not served is refused when it is planned.
-            names += context.snapshot.catalog.resolve(model, "").guards if isinstance(model, str) else ()
-    return names
+            model = context.snapshot.catalog.resolve(name, "")
+            aliases = [each.alias for each in (model, *model.context_fallbacks) if each.alias]
+            guards += [guard for alias in aliases for guard in alias.guards]
+    return guards
 
 
 def _user(context: RequestContext, body: Json) -> str | None:

@@ -1,5 +1,6 @@
 """The routes of every surface: run a turn, or only count its prompt."""
 
+from dataclasses import replace
 from functools import partial
 
 from gateway.admission.admission import TOKEN_COUNT
@@ -7,7 +8,9 @@ from gateway.admission.plan import Plan
 from gateway.api.background import BackgroundTurn
 from gateway.api.delivery import Delivery, run_billable
 from gateway.api.endpoint import RequestContext
+from gateway.api.guarding import guard_request
 from gateway.api.stored import follow
+from gateway.guards.guards import Guards
 from gateway.state.history import StoredHistory, load_history
 from gateway.state.policy import choose_policy
 from gateway.store.seal import KeyedSeal
@@ -49,15 +52,21 @@ async def _read(surface: Surface, context: RequestContext) -> tuple[Plan, Stored
     # The seal's secret may be in the store, which a plain chat request must not wait for.
     seal = await context.seal() if named or surface.carries_rounds else KeyedSeal([], None)
     history = await load_history(named, context.key, context.database) if named else StoredHistory()
-    request = surface.parse(body, context.warnings(), seal, history if named else None)
-    return plan_request(surface, context, request, history), history, seal
+    guards, guarded = await guard_request(context, body, history, seal)
+    request = surface.parse(body, context.warnings(), seal, guarded if named else None)
+    return plan_request(surface, context, request, history, guards), history, seal
 
 
 def plan_request(
-    surface: Surface, context: RequestContext, request: ClientRequest, history: StoredHistory
+    surface: Surface,
+    context: RequestContext,
+    request: ClientRequest,
+    history: StoredHistory,
+    guards: Guards | None,
 ) -> Plan:
     """Add what the headers say to a parsed request, and plan it."""
     request.user = context.user() or request.user or history.user
     if surface.read_headers:
         surface.read_headers(request, context.exchange.list_header)
-    return context.plan(request, history.target)
+    plan = context.plan(request, history.target)
+    return replace(plan, guards=guards) if guards else plan

@@ -14,7 +14,7 @@ from gateway.config.environment import dotenv_variables
 from gateway.config.errors import ConfigError, explain, suggest
 from gateway.config.params import read_params
 from gateway.config.providers import Endpoint, endpoints, presets
-from gateway.config.references import check_grants
+from gateway.config.references import check_grants, check_guards
 from gateway.config.schema import Config, TurnConfig
 from gateway.config.section import Address, Headers, Section
 from gateway.config.wildcards import best_pattern
@@ -191,6 +191,7 @@ def _check_references(setup: Setup) -> None:
     for name, alias in config.models.items():
         _check_time(f"models.{name}.turn", config.limits(name))
         _check_tools(f"models.{name}.tools", alias.tools, config)
+        check_guards(alias.guards, config, f"models.{name}.")
         _check_routing(name, setup)
     for name, team in config.teams.items():
         check_grants(team, config, f"teams.{name}.")

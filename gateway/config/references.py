@@ -10,6 +10,10 @@ def check_grants(grants: TeamGrants, config: Config, at: str = "") -> None:
     for label in grants.tools or ():
         if label not in config.tools and not config.mcp_urls and "*" not in label:
             raise ConfigError(f"{at}tools", f"unknown tool server '{label}'; {suggest(label, config.tools)}")
-    for name in grants.guards:
+    check_guards(grants.guards, config, at)
+
+
+def check_guards(names: list[str], config: Config, at: str) -> None:
+    for name in names:
         if name not in config.guards:
             raise ConfigError(f"{at}guards", f"unknown guard '{name}'; {suggest(name, config.guards)}")

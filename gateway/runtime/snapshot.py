@@ -8,6 +8,7 @@ from gateway.accounts.prices import Prices
 from gateway.config.errors import ConfigError
 from gateway.config.load import Setup
 from gateway.config.schema import Config
+from gateway.guards.catalog import GuardCatalog
 from gateway.providers.catalog import Catalog
 from gateway.providers.fetch import Fetcher
 from gateway.providers.listing import Listing
@@ -29,6 +30,7 @@ class Snapshot:
     fetcher: Fetcher
     tools: Mapping[str, ToolServer]
     hooks: Mapping[str, StepHook]
+    guards: GuardCatalog
 
 
 def build_snapshot(
@@ -52,4 +54,4 @@ def build_snapshot(
     hooks = {reference: StepHook(config.folder, reference, at) for at, reference in hook_references(config)}
     keys = {key.digest: Access(name, key) for name, key in config.keys.items()}
     prices, fetcher = Prices(config.prices), Fetcher(config.fetch, pool)
-    return Snapshot(config, keys, catalog, listing, prices, fetcher, tools, hooks)
+    return Snapshot(config, keys, catalog, listing, prices, fetcher, tools, hooks, GuardCatalog(config))

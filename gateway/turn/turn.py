@@ -102,6 +102,9 @@ class Turn:
             who, history = (plan.access.name, plan.request.user), plan.request.for_model.items
             text, items = self.reply.text(), loop.transcript.new_items
             plan.process.affinity.remember(who, history, text, items, loop.route.name)
+        if plan.guards and plan.guards.holds_output:
+            for attempt in self.admission.failover.attempts:
+                attempt.message = None  # It may quote the model, and only the turn's error was guarded.
         details = TurnDetails(
             reply=self.reply,
             conversation_id=self._policy.history.conversation_id,

@@ -14,6 +14,8 @@ def guarded(serve, tmp_path):
         models = {wire: {"targets": [target(wire)], "guards": ["house"]} for wire in WIRES}
         models["agent"] = models["anthropic"] | {"tools": ["kit"]}
         models["open-agent"] = {"targets": [target("anthropic")], "tools": ["kit"]}
+        models["wild-*"] = {"targets": ["openai-chat/*"], "guards": ["house"]}
+        models["small"] = {"targets": [target("openai-chat")], "context_fallbacks": ["anthropic"]}
         return serve(
             guards={"house": {"python": "house.py", "timeout": timeout}},
             tools={"kit": {"python": "lookup.py"}},

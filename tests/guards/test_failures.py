@@ -11,7 +11,9 @@ from gateway.guards import function
 from gateway.guards.memo import Memo
 from gateway.simulator import Call, Reply
 from tests.guards.house import SECRET, on, sent
-from tests.harness import MODELS, ROOT, SURFACES, target
+from tests.harness import MODELS, PATHS, ROOT, SURFACES, as_process, question, target
+from tests.operations.company import bearer
+from tests.runtime import reloading
 from tests.sockets import open_socket, refusal
 
 CLAUDE = MODELS["anthropic"]
@@ -27,7 +29,8 @@ def check(text):
 """
 
 
-def test_each_fault_stops_the_request_and_quotes_no_text(guarded, sim, caplog):
+@pytest.mark.system
+def test_each_fault_stops_the_request_and_quotes_no_text(guarded, sim, stored, caplog):
     gateway = guarded(FAULTY)
     faults = {
         "refuse": (400, "No addresses."),
@@ -43,7 +46,9 @@ def test_each_fault_stops_the_request_and_quotes_no_text(guarded, sim, caplog):
         assert refusal(socket.ask(f"refuse {SECRET}")) == (400, "guard_refused")
     assert not sim.seen()
     assert "house.py:" in caplog.text
-    assert SECRET not in caplog.text
+    records = stored(reply)
+    assert "guard_refused" in records and "guard_failed" in records
+    assert SECRET not in caplog.text + records
 
 
 @pytest.mark.system
@@ -75,11 +80,11 @@ def test_the_context_names_the_caller(guarded, sim):
     assert [seen.user_texts for seen in sim.seen()] == [[f"ann {surface}"] for surface in SURFACES]
 
 
-def test_a_stored_key_whose_guard_is_gone_is_refused(serve, sim):
-    gateway = serve(keys={"ann": {"secret": "s"}})
-    (access,) = gateway.app.process.snapshot.keys.values()
-    access.grants.guards.append("gone")  # A key from the store is not checked with the config.
-    reply = gateway.ask("chat", target("anthropic"), key="s")
+@pytest.mark.system
+def test_a_stored_key_whose_guard_is_gone_is_refused(guarded, serve, sim):
+    keys = {"root": {"secret": "s", "manage": True}}
+    made = guarded(keys=keys).post("/admin/keys", {"name": "ann", "guards": ["house"]}, "s")
+    reply = serve(keys=keys).ask("chat", target("anthropic"), key=made.json()["secret"])
     assert (reply.status_code, reply.json()["error"]["code"]) == (403, "guard_not_found")
 
 
@@ -101,6 +106,23 @@ def test_a_bad_guard_is_a_config_error(guarded, source, config, problem):
 def test_an_alias_names_a_guard_that_exists(serve):
     with pytest.raises(ConfigError, match="unknown guard 'house'"):
         serve(models={"a": {"targets": [target("anthropic")], "guards": ["house"]}})
+
+
+@pytest.mark.system
+def test_a_reload_takes_a_changed_guard_to_texts_that_the_old_one_saw(sim, tmp_path):
+    def write(answer):
+        (tmp_path / "house.py").write_text("import gateway\n" + on("input", f"return {answer!r}"))
+
+    write("old")
+    sim.respond("one", Reply("Done."))
+    settings = reloading.config(sim, guards={"house": {"python": "house.py"}})
+    settings["models"]["smart"]["guards"] = ["house"]
+    with as_process(settings, tmp_path) as gateway:
+        for _ in range(2):
+            gateway.post(PATHS["chat"], question("chat", "smart"), headers=bearer("boss"))
+            write("new")
+            assert reloading.reload(gateway).status_code == 200
+    assert [seen.user_texts for seen in sim.seen()] == [["old"], ["new"]]
 
 
 def test_the_memo_forgets_what_was_used_least_recently():

@@ -116,17 +116,19 @@ def test_a_socket_and_its_steers(guarded, sim):
     assert SECRET not in sent(sim) + json.dumps([first, events])
 
 
-def test_an_alias_guards_as_a_fallback_and_not_its_raw_target(guarded, sim):
+def test_an_alias_guards_however_it_is_reached_but_not_its_raw_target(guarded, sim):
     gateway = guarded()
     sim.respond(LOCAL, Reply("Done."))
     gateway.ask("chat", target("openai-chat"), SECRET, models=["anthropic"])
     gateway.ask("chat", "openai-chat", SECRET, models=[target("anthropic")])
+    gateway.ask("chat", f"wild-{LOCAL}", SECRET)
+    gateway.ask("chat", "small", SECRET)
     gateway.ask("chat", target("openai-chat"), SECRET)
-    assert [seen.user_texts for seen in sim.seen()] == [["[email]"], ["[email]"], [SECRET]]
+    assert [seen.user_texts for seen in sim.seen()] == [["[email]"]] * 4 + [[SECRET]]
 
 
-def test_a_key_guards_every_model_and_its_conversations(guarded, sim, stored):
-    gateway = guarded(keys={"ann": {"secret": "s", "guards": ["house"]}})
+def test_a_team_guards_every_model_and_its_conversations(guarded, sim, stored):
+    gateway = guarded(teams={"ops": {"guards": ["house"]}}, keys={"ann": {"secret": "s", "team": "ops"}})
     sim.respond(CLAUDE, Reply("Done."))
     items = {"items": [{"role": "user", "content": SECRET}], "metadata": {"to": SECRET}}
     made = gateway.post("/v1/conversations", items, "s")
@@ -137,6 +139,7 @@ def test_a_key_guards_every_model_and_its_conversations(guarded, sim, stored):
     assert SECRET not in sent(sim) + "".join(reply.text for reply in replies) + stored(replies[-1])
 
 
+@pytest.mark.system
 @pytest.mark.parametrize("kept", ["recalled", "sealed", "stored"])
 def test_a_history_that_was_made_without_guards(guarded, sim, kept):
     gateway = guarded()
@@ -171,6 +174,7 @@ def test_a_tool_result_guard_sees_only_results(guarded, sim):
         assert (seen.results, SECRET in seen.user_texts[0]) == (["checked"], True)
 
 
+@pytest.mark.system
 def test_a_server_tools_result_is_guarded_before_it_is_cut(guarded, sim, stored):
     gateway, replies = guarded(REDACT, turn={"max_tool_output": 200}), []
     for surface in SURFACES:

@@ -48,6 +48,7 @@ def test_a_held_message_keeps_the_order_of_its_blocks(guarded, sim):
     assert frames[-2]["delta"]["stop_reason"] == "tool_use"
 
 
+@pytest.mark.system
 def test_a_failed_step_shows_nothing(guarded, sim, stored):
     gateway, replies = guarded(REDACT), []
     for fault in ({"cut_after": "ending"}, {"error_after": "ending", "error": Refuse(400, f"Bad: {SECRET}")}):
@@ -78,6 +79,7 @@ def test_a_server_tool_runs_with_guarded_arguments(guarded, sim):
     assert sim.seen()[-1].results == [f"Found {SECRET} for [email]"]
 
 
+@pytest.mark.system
 def test_a_changed_reply_is_not_chained_from(guarded, sim):
     model = MODELS["openai-responses"]
     keeping = providers(sim.origin)

@@ -35,3 +35,7 @@ def test_arguments(arguments, rewritten):
 )
 def test_files(given, mime, rewritten):
     assert rewrite_file(b64encode(given).decode(), mime, "client", hide) == b64encode(rewritten).decode()
+
+
+def test_a_file_that_is_not_base64_is_text():
+    assert rewrite_file("Card: 4111111111!", "", "client", hide) == "Card: [card]!"

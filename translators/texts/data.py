@@ -57,6 +57,8 @@ def rewrite_file(data: str, mime: str, author: Author, change: Change) -> str:
             head, payload = f"{head};base64", b64encode(unquote_to_bytes(payload)).decode()
         head, mime = f"{head},", head[5:].partition(";")[0].lower() or mime
     media = Media(mime, plain_base64(payload))
+    if not media.data:  # It is not base64 after all.
+        return change(author, data)
     if media.kind != "text" and is_pdf(media.data):
         return data
     if (text := text_in(media)) is None and media.kind == "text":
