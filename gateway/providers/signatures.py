@@ -1,8 +1,8 @@
-"""Remember the signatures that a target has refused, where nothing else tells that it did not make them."""
+"""Remember the signatures that a target has refused, for histories that only their client keeps."""
 
 from collections import OrderedDict
 
-from translators.items import Item, Reasoning
+from translators.items import Item, Reasoning, is_signed
 
 _MOST = 100_000
 
@@ -26,6 +26,7 @@ class RefusedSignatures:
         return [item for item in items if type(item) is not Reasoning or not self._has(target, item)]
 
     def _has(self, target: str, item: Reasoning) -> bool:
-        if found := (key := hash((target, item.signature))) in self._hashes:
+        key = hash((target, item.signature))
+        if found := key in self._hashes and is_signed(item):
             self._hashes.move_to_end(key)
         return found

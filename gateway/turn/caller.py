@@ -10,13 +10,13 @@ from gateway.providers import chaining
 from gateway.providers.attempt import Attempt, run_attempt
 from gateway.providers.catalog import Route
 from gateway.providers.routing import signer
-from gateway.state.policy import StatePolicy
+from gateway.state.policy import Rounds, StatePolicy
 from gateway.telemetry.tracing import Span
 from gateway.turn.output import TurnOutput
 from translators.errors import Failure, ProviderFailure, Warnings
 from translators.events import Usage
 from translators.fit.prompt import Prompt
-from translators.items import Media, Native, Reasoning, Request
+from translators.items import Media, Reclaim, Request, is_signed
 from translators.transcript.rounds import size
 from translators.wires.step import Step
 
@@ -57,6 +57,7 @@ class Caller:
         if len(failover.routes) > 1 and not failover.attempts:
             failover.prefer(signer(request.items, failover.routes))
         self._may_chain, self._output_room, before = True, {}, len(failover.attempts)
+        refused_before = self._signatures_refused
         send, repair = partial(self._try, request, output), partial(self._repair, request)
         with self._plan.process.tracer.span("chat", failover.routes[0].target.model, "CLIENT") as span:
             try:
@@ -69,6 +70,8 @@ class Caller:
                     self._charge(last, step, request)
                 return StepResult(failure.detached(), failover.routes[0], failover.usage)
             finally:
+                if self._signatures_refused and not refused_before:
+                    self._record_refusal(request)
                 if span and failover.last:
                     _describe(span, failover.last, len(failover.attempts) - before)
 
@@ -76,11 +79,10 @@ class Caller:
         """The prompt that an attempt at this route sends."""
         if self._signatures_refused:
             request = replace(request, items=[item for item in request.items if not item.unsigned])
-        if request.source:
-            kept = self._plan.process.refused_signatures.without(route.name, request.items)
-            if len(kept) < len(request.items):
-                warnings.note(_REFUSED)
-                request = replace(request, items=kept)
+        kept = self._plan.process.refused_signatures.without(route.name, request.items)
+        if len(kept) < len(request.items):
+            warnings.note(_REFUSED)
+            request = replace(request, items=kept)
         if route.wire.chains and self._may_keep(route, request):
             account, with_system = route.provider.account, route.target.profile.system_in_input
             previous = chaining.previous_id(request.items, account, with_system) if self._may_chain else ""
@@ -152,16 +154,20 @@ class Caller:
             return "max_tokens"
         if attempt.result != "signature" or self._signatures_refused:
             return ""
-        for item in request.items:
-            # A block that the client wrote, such as a summary of its history, is more than a signature.
-            is_opaque = isinstance(item, Native) and not item.source
-            if is_opaque or (isinstance(item, Reasoning) and (item.signature or item.source)):
-                item.unsigned = self._signatures_refused = True
+        for item in filter(is_signed, request.items):
+            item.unsigned = self._signatures_refused = True
         if self._signatures_refused:
             self._plan.request.warnings.note(_REFUSED)
-            if request.source:
+            # A stored history records the refusal itself, and its other branches may still be valid.
+            if self._policy.rounds is not Rounds.HISTORY:
                 self._plan.process.refused_signatures.add(attempt.route.name, request.items)
         return "signature" if self._signatures_refused else ""
+
+    def _record_refusal(self, request: Request) -> None:
+        """Open the step with what its prompt left out, so that any later turn leaves out the same."""
+        # Recall would take the place of a reply that a client keeps in the provider's own words.
+        if self._step and not request.source:
+            self._step.items.insert(0, Reclaim([], [], signed=True))
 
 
 def _describe(span: Span, last: Attempt, attempts: int) -> None:
