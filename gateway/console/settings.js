@@ -2,7 +2,8 @@
 
 import { get } from "./api.js";
 import { h } from "./dom.js";
-import { field, notice, select } from "./parts.js";
+import { badge, field, notice, select } from "./parts.js";
+import { load, save } from "./saved.js";
 
 const SAVED = "turngate.settings";
 const EFFORTS = [
@@ -13,10 +14,10 @@ const EFFORTS = [
   ["high", "High"],
 ];
 
-/** Gives the form, and a function for the request's fields. */
+/** Gives the form, and a function for what is chosen in it. */
 export async function settings(about) {
   const [models, servers] = (await Promise.all([get("v1/models"), get("v1/tools")])).map((list) => list.data);
-  const saved = JSON.parse(sessionStorage.getItem(SAVED)) ?? {};
+  const saved = load(SAVED) ?? {};
   const chosen = new Set(saved.tools);
 
   const listed = select({}, [...models.map(({ id }) => [id, id]), ["", "Another…"]], saved.listed);
@@ -30,8 +31,8 @@ export async function settings(about) {
   const effort = select({}, EFFORTS, saved.effort);
   const instructions = h("textarea", { rows: 4, placeholder: "Optional system prompt" }, saved.instructions);
   const boxes = servers.map(({ server_label: value }) => {
-    const onchange = ({ target }) => (target.checked ? chosen.add(value) : chosen.delete(value));
-    return h("input", { type: "checkbox", value, onchange });
+    const oninput = ({ target }) => (target.checked ? chosen.add(value) : chosen.delete(value));
+    return h("input", { type: "checkbox", value, oninput });
   });
   const model = () => listed.value || typed.value.trim();
 
@@ -46,12 +47,12 @@ export async function settings(about) {
       name,
       each.value,
     ]);
-    sessionStorage.setItem(SAVED, JSON.stringify({ ...Object.fromEntries(values), tools: [...chosen] }));
+    save(SAVED, { ...Object.fromEntries(values), tools: [...chosen] });
   }
 
   const form = h(
     "form.card.settings",
-    { "aria-label": "Settings", onchange: update, onsubmit: (event) => event.preventDefault() },
+    { "aria-label": "Settings", oninput: update, onsubmit: (event) => event.preventDefault() },
     field("Model", listed),
     typedField,
     field("Reasoning", effort),
@@ -66,15 +67,37 @@ export async function settings(about) {
   );
   update();
 
-  const fields = () => ({
+  const current = () => ({
     model: model(),
-    instructions: instructions.value || undefined,
-    reasoning: effort.value ? { effort: effort.value } : undefined,
-    tools: boxes
-      .filter((box) => box.checked && !box.disabled)
-      .map((box) => ({ type: "mcp", server_label: box.value })),
+    effort: effort.value,
+    instructions: instructions.value,
+    tools: boxes.filter((box) => box.checked && !box.disabled).map((box) => box.value),
+    modelTools: boxes.filter((box) => box.disabled).map((box) => box.value),
   });
-  return { form, fields };
+  return { form, current };
+}
+
+export const requestFields = ({ model, effort, instructions, tools }) => ({
+  model,
+  instructions: instructions || undefined,
+  reasoning: effort ? { effort } : undefined,
+  tools: tools.map((label) => ({ type: "mcp", server_label: label })),
+});
+
+/** The settings that a reply used. `before` are those of the reply before it, if there is one. */
+export function settingsUsed(used, before = used) {
+  const { model, effort, instructions, tools, modelTools } = used;
+  const servers = [...modelTools, ...tools].join(", ");
+  const summary = [model, effort && `reasoning ${effort}`, servers ? `tools: ${servers}` : "no server tools"];
+  return h(
+    "details.used.small",
+    h(
+      "summary",
+      [...summary, instructions ? "instructions" : "no instructions"].filter(Boolean).join(" · "),
+      JSON.stringify(used) !== JSON.stringify(before) && badge("plain", "changed"),
+    ),
+    instructions ? h("pre", { tabindex: 0 }, instructions) : h("p", "No system prompt was sent."),
+  );
 }
 
 function serverChoice(server, box) {

@@ -1,104 +1,125 @@
-// The playground's conversation. The tab keeps the prompts and ids; the replies come back from the gateway.
+// The playground's conversation. Its exchanges run one at a time, each after the last that is in the history.
 
-import { Refusal, events, get, request } from "./api.js";
+import { Exchange } from "./exchange.js";
+import { load, save } from "./saved.js";
 
-const SAVED = "turngate.thread";
-
-/** Each exchange is {prompt, turnId, response, error, stopped, running}; `response` is a Responses object. */
 export class Thread {
   exchanges = [];
-  #abort;
+  saved = true;
+  #name;
+  #onchange;
+  #queue = Promise.resolve();
 
-  get running() {
-    return Boolean(this.exchanges.at(-1)?.running);
+  /** A key can read only its own replies, so each has its own conversation. */
+  constructor(key) {
+    this.#name = `turngate.thread.${key ?? ""}`;
+  }
+
+  /** A reply that is stopping does not count: the next message waits its turn behind it. */
+  get busy() {
+    return this.exchanges.some((each) => each.running && !each.stopping);
+  }
+
+  /** The exchange whose requests for approval can be answered now, if there is one. */
+  get asking() {
+    const last = this.exchanges.findLast((each) => each.counts);
+    return last?.inHistory && last.requests.length ? last : undefined;
+  }
+
+  /** What became of an exchange's requests for approval. */
+  verdict(exchange) {
+    const later = this.exchanges.slice(this.exchanges.indexOf(exchange) + 1);
+    const next = later.find((each) => each.counts);
+    if (!next) return "needs approval";
+    if (next.approve === undefined) return "withdrawn";
+    return next.approve ? "approved" : "denied";
   }
 
   async restore() {
-    const saved = JSON.parse(sessionStorage.getItem(SAVED)) ?? [];
-    this.exchanges = await Promise.all(saved.map(restored));
+    this.exchanges = (load(this.#name) ?? []).map((fields) => new Exchange(fields));
+    await this.#load();
+  }
+
+  /** Go on with what a reload interrupted. `onchange` is called whenever there is more to show. */
+  resume(onchange) {
+    this.#onchange = onchange;
+    for (const each of this.exchanges) if (each.unfinished || !(each.sent || each.error)) this.#run(each);
+  }
+
+  send(prompt, settings) {
+    this.#add({ prompt, settings });
+  }
+
+  answer(approve, settings) {
+    const { asking } = this;
+    if (!asking) return;
+    const last = this.exchanges.at(-1);
+    // This answer takes the place of one that did not get through.
+    if (last !== asking && last.approve !== undefined) this.exchanges.pop();
+    const names = asking.requests.map(({ name }) => name).join(", ");
+    this.#add({ prompt: `${approve ? "Approve" : "Deny"}: ${names}`, settings, approve });
+  }
+
+  /** Send the last message again, in its own place. */
+  retry(settings) {
+    if (this.exchanges.at(-1).retriable) this.send(this.exchanges.pop().prompt, settings);
+  }
+
+  reconnect() {
+    if (!this.busy) this.#run(this.exchanges.at(-1));
+  }
+
+  stop() {
+    for (const each of this.exchanges) if (each.running) each.stop(this.#changed);
+    this.#changed();
   }
 
   clear() {
     this.stop();
     this.exchanges = [];
-    this.#save();
+    this.#changed();
   }
 
-  stop() {
-    this.#abort?.abort();
+  #add(fields) {
+    this.exchanges.push(new Exchange(fields));
+    this.#run(this.exchanges.at(-1));
   }
 
-  /** `changed` is called with the exchange whenever there is more to show. */
-  async send(prompt, fields, changed) {
-    // A reply that failed or was stopped is left out, so that asking again starts from the same place.
-    const previous = this.exchanges.findLast((each) => each.response?.turn && !each.error && !each.stopped);
-    const exchange = { prompt, running: true };
-    const { signal } = (this.#abort = new AbortController());
-    this.exchanges.push(exchange);
-    changed(exchange);
-    try {
-      const body = { ...fields, stream: true, previous_response_id: previous?.response.id };
-      for await (const event of await begin(exchange, body, signal)) {
-        apply(exchange, event);
-        if (event.type === "response.created") this.#save();
-        changed(exchange);
+  #run(exchange) {
+    Object.assign(exchange, { running: true, error: undefined });
+    this.#changed();
+    this.#queue = this.#queue.then(async () => {
+      try {
+        await (exchange.id ? exchange.follow(this.#changed) : this.#send(exchange));
+      } catch (error) {
+        exchange.error = { message: error.message, code: error.code, wantsKey: error.wantsKey };
+        // Mark what has expired or been erased, so that the next try starts from what is left.
+        if (error.status === 404) await this.#load().catch(() => {});
       }
-      if (!exchange.response?.turn) throw new Error("The stream ended before the reply did.");
-    } catch (error) {
-      if (signal.aborted) exchange.stopped = true;
-      else exchange.error = { message: error.message, code: error.code };
+      exchange.running = false;
+      this.#changed();
+    });
+  }
+
+  async #send(exchange) {
+    const position = this.exchanges.indexOf(exchange);
+    if (position < 0) return; // The conversation was cleared while this waited.
+    const earlier = this.exchanges.slice(0, position);
+    // A reply whose stream broke may have gone on to run tools, which the model must know of.
+    for (const each of earlier.filter(({ unfinished }) => unfinished)) {
+      await each.cancel();
+      await each.load();
     }
-    exchange.running = false;
-    this.#save();
-    changed(exchange);
+    await exchange.send(earlier.findLast((each) => each.inHistory), this.#changed);
   }
 
-  #save() {
-    const saved = this.exchanges.map(({ response, running, ...rest }) => ({
-      ...rest,
-      stopped: rest.stopped || running, // A reload stops a running reply, so it is saved as stopped.
-      responseId: response?.id,
-    }));
-    try {
-      sessionStorage.setItem(SAVED, JSON.stringify(saved));
-    } catch {
-      sessionStorage.removeItem(SAVED); // Storage is full, so the conversation won't survive a reload.
-    }
+  #load() {
+    return Promise.all(this.exchanges.map((each) => each.load()));
   }
-}
 
-async function begin(exchange, body, signal) {
-  const reply = await request("v1/responses", { body, signal });
-  const refusal = reply.ok ? null : await reply.json().catch(() => ({}));
-  // A request that was refused before its turn began has no record to link to.
-  if (reply.ok || refusal.turn) exchange.turnId = reply.headers.get("x-request-id");
-  if (refusal) throw new Refusal(reply.status, refusal);
-  return events(reply);
-}
-
-/** An item that changes is replaced, so a view can tell by identity what to draw again. */
-function apply(exchange, event) {
-  const { type, output_index: index } = event;
-  if (type === "error") exchange.error = { message: event.message, code: event.code };
-  else if (event.response && type !== "response.in_progress") exchange.response = event.response;
-  else if (index !== undefined) {
-    const { output } = exchange.response;
-    const item = output[index];
-    if (event.item) output[index] = event.item;
-    else if (type.endsWith("arguments.done")) output[index] = { ...item, arguments: event.arguments };
-    else if (/(text|refusal)\.delta$/.test(type)) {
-      output[index] = { ...item, streamed: (item.streamed ?? "") + event.delta };
-    }
-  }
-}
-
-async function restored({ responseId, ...exchange }) {
-  if (!responseId) return exchange;
-  try {
-    return { ...exchange, response: await get(`v1/responses/${responseId}`) };
-  } catch (error) {
-    if (error.status !== 404) throw error;
-    const gone = { message: "This reply is no longer stored." };
-    return { ...exchange, error: exchange.error ?? (exchange.stopped ? undefined : gone) };
-  }
+  /** Of a stream's events, only those that carry the whole response change what is saved. */
+  #changed = (event) => {
+    if (!event || event.response) this.saved = save(this.#name, this.exchanges);
+    this.#onchange();
+  };
 }
