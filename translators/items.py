@@ -132,6 +132,7 @@ class Reclaim(_Item):
 
     shortened: list[str]
     dropped: list[str]
+    signed: bool = False  # A provider refused a signature, so all that was signed before is left out too.
 
 
 @dataclass(slots=True)
@@ -219,6 +220,14 @@ class Request:
 
 
 EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
+
+
+def is_signed(item: Item) -> bool:
+    """Whether a provider may refuse this item for its signature, and the history makes sense without it."""
+    if isinstance(item, Reasoning):
+        return bool(item.signature or item.source)
+    # A block that the client wrote, such as a summary of its history, is more than a signature.
+    return isinstance(item, Native) and not item.source
 
 
 def text_of(parts: list[Part]) -> str:

@@ -6,7 +6,7 @@ from gateway import store
 from gateway.admission.plan import Plan
 from gateway.state.policy import Rounds, StatePolicy
 from gateway.store.database import StoreFailure
-from translators.items import Call, Item, Json, Reasoning, Result
+from translators.items import Call, Item, Json, Reasoning, Reclaim, Result
 from translators.surfaces.request import ClientRequest
 from translators.transcript.packing import pack, unpack
 from translators.transcript.recall import (
@@ -29,10 +29,10 @@ def is_hidden(new_items: list[Item], request: ClientRequest) -> bool:
     """Whether a turn holds what a client won't send back and the model will want."""
     calls = [item for item in new_items if isinstance(item, Call)]
     signed = any(isinstance(item, Reasoning) and _client_drops(item, request) for item in new_items)
-    resumed = any(isinstance(item, Result) for item in new_items)
+    unseen = any(isinstance(item, Result | Reclaim) for item in new_items)
     # A streamed call can get a findable id before it is known to need one, and must then be found.
     return (
-        resumed or any(call.server for call in calls) or (signed and bool(calls)) or has_our_calls(new_items)
+        unseen or any(call.server for call in calls) or (signed and bool(calls)) or has_our_calls(new_items)
     )
 
 

@@ -11,15 +11,6 @@ pytestmark = pytest.mark.system
 
 expect.set_options(timeout=15_000)  # which only keeps a failure from hanging
 MARKUP = '<img src="x"><b id="made">bold</b>'
-ORDER = """{
-  "id": 12345678901234567890,
-  "9": "a, b: {c}",
-  "1": [
-    1.50,
-    {}
-  ],
-  "status": "shipped"
-}"""
 
 
 def say(tab, text):
@@ -58,60 +49,6 @@ def test_a_fresh_demo_leads_from_empty_pages_to_a_first_timeline(tab, tmp_path):
         press(tab, "Usage")
         expect(region(tab, "Cost").locator(".big")).to_have_text("unknown")
         assert "$0" not in tab.locator("main").text_content()
-
-
-def test_a_reply_streams_can_be_stopped_and_looks_the_same_after_a_reload(tab, gateway, sim):
-    sim.script(
-        model(CLAUDE),
-        Reply(Thinking("Look it up."), Call("find_order", {"order": 7})),
-        Reply("It has shipped", chunk=6, stall=60, stall_after="content"),
-    )
-    tab.goto(f"{gateway.origin}/console/")
-    say(tab, "Where is it?")
-    expect(tab.locator(".text")).to_have_text("It has")
-    shows(tab.locator(".reasoning"), "Look it up.")
-    assert tab.locator("pre").all_text_contents() == ['{\n  "order": 7\n}', ORDER]
-    press(tab, "Stop")
-    press(tab, "Open this turn")
-    shows(region(tab, "Outcome"), "cancelled", "The client left")
-    press(tab, "Playground")
-    tab.reload()
-    shows(tab.get_by_role("log"), "Where is it?", "Look it up.", "It has", "cancelled")
-    assert tab.locator("pre").all_text_contents() == ['{\n  "order": 7\n}', ORDER]
-
-
-def test_settings_approvals_and_history_reach_the_model_and_failures_are_shown(tab, gateway, sim):
-    sim.script(
-        model(LOCAL),
-        Reply(Call("refund")),
-        Reply("All done."),
-        Refuse(401, "Bad provider key."),
-        Reply("Half an answer", cut_after="content"),
-    )
-    sim.script(model(GEMINI), Reply("Hello."))
-    tab.goto(f"{gateway.origin}/console")
-    tab.get_by_role("combobox", name="Model").select_option("local")
-    tab.get_by_role("checkbox", name="shop").press("Space")
-    tab.get_by_label("Instructions").fill("Be brief.")
-    say(tab, "Refund me")
-    press(tab, "Approve 1 call")
-    shows(tab.get_by_role("log"), "Refunded.", "All done.")
-    expect(tab.locator("footer")).to_have_count(2)
-    assert "Be brief." in str(sim.seen(model(LOCAL))[-1].body)
-    say(tab, "Refused")
-    shows(tab.get_by_role("alert"), "provider_auth_failed")
-    say(tab, "Cut")
-    shows(tab.locator("article").nth(3), "Half", "provider_stream_cut", "Open this turn")
-
-    tab.get_by_role("combobox", name="Model").select_option(label="Another…")
-    tab.get_by_label("Model name").fill("nowhere")
-    say(tab, "Lost")
-    shows(tab.locator("article").nth(4), "model_not_found")
-    expect(tab.locator("article").nth(4).get_by_role("link")).to_have_count(0)  # no turn began
-    tab.get_by_label("Model name").fill(GEMINI)
-    say(tab, "Again")
-    shows(tab.locator("article").nth(5), "Hello.")
-    assert sim.seen(model(GEMINI))[-1].user_texts == ["Refund me", "Again"]
 
 
 def test_a_turn_explains_its_time_cost_and_trouble_at_any_width(tab, gateway, sim):

@@ -16,6 +16,7 @@ from translators.items import (
     Request,
     Result,
     Text,
+    is_signed,
     text_of,
 )
 
@@ -70,16 +71,19 @@ def apply_reclaims(items: list[Item]) -> list[Item]:
     # Both map a call's id to the position of the reclaim that named it.
     shortened: dict[str, int] = {}
     dropped: dict[str, int] = {}
+    refused_at = 0
     for index, item in enumerate(items):
         if isinstance(item, Reclaim):
             shortened |= dict.fromkeys(item.shortened, index)
             dropped |= dict.fromkeys(item.dropped, index)
+            refused_at = index if item.signed else refused_at
     dropped_positions = {
         i
         for each in (find_rounds(items) if dropped else ())
         if each.positions[0] < dropped.get(each.calls[0].id, 0)
         for i in each.positions
     }
+    dropped_positions.update(index for index in range(refused_at) if is_signed(items[index]))
     return [
         shorten(item) if isinstance(item, Result) and index < shortened.get(item.call_id, 0) else item
         for index, item in enumerate(items)
