@@ -2,16 +2,20 @@
 
 const ROOT = new URL("..", import.meta.url);
 const KEY = "turngate.key";
+const ADVICE = "Check that it is running and that you are online, then try again.";
 
+export const rootUrl = ROOT.href.replace(/\/$/, "");
 export const baseUrl = new URL("v1", ROOT).href;
 export const hasKey = () => sessionStorage.getItem(KEY) !== null;
 export const useKey = (key) => sessionStorage.setItem(KEY, key);
 
 export class Refusal extends Error {
   constructor(status, body) {
-    super(body?.error?.message ?? `The gateway answered with status ${status}.`);
+    // The gateway's own errors have a message, so one without it comes from a proxy in front.
+    super(body?.error?.message ?? `The gateway did not answer (status ${status} from a proxy). ${ADVICE}`);
     this.status = status;
     this.code = body?.error?.code;
+    this.param = body?.error?.param;
   }
 
   get wantsKey() {
@@ -19,25 +23,27 @@ export class Refusal extends Error {
   }
 }
 
-/** A GET, or a POST if there is a body. */
-export async function request(path, { body, signal } = {}) {
+/** `path` has no leading slash, so that it stays under a proxy's prefix. A body makes it a POST by default. */
+export async function request(path, { body, signal, method = body ? "POST" : "GET" } = {}) {
   const headers = {
     ...(hasKey() && { authorization: `Bearer ${sessionStorage.getItem(KEY)}` }),
     ...(body && { "content-type": "application/json" }),
   };
-  const method = body ? "POST" : "GET";
   try {
     return await fetch(new URL(path, ROOT), { method, headers, signal, body: body && JSON.stringify(body) });
   } catch (error) {
-    throw signal?.aborted ? error : new Error("The gateway could not be reached.");
+    throw signal?.aborted ? error : new Error(`The gateway at ${rootUrl} could not be reached. ${ADVICE}`);
   }
 }
 
-export async function get(path, query = {}) {
-  const response = await request(`${path}?${queryString(query)}`);
+/** The JSON of a reply. Any status but success throws a Refusal. */
+export async function call(method, path, body) {
+  const response = await request(path, { method, body });
   if (!response.ok) throw new Refusal(response.status, await response.json().catch(() => null));
-  return response.json();
+  return response.json().catch(connectionLost);
 }
+
+export const get = (path, query = {}) => call("GET", `${path}?${queryString(query)}`);
 
 export const queryString = (query) =>
   new URLSearchParams(Object.entries(query).filter(([, value]) => value)).toString();
@@ -45,10 +51,17 @@ export const queryString = (query) =>
 /** The events of a stream. The gateway writes each one's JSON on a single line. */
 export async function* events(response) {
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
+  const next = () => reader.read().catch(connectionLost);
   let rest = "";
-  for (let read = await reader.read(); !read.done; read = await reader.read()) {
+  for (let read = await next(); !read.done; read = await next()) {
     const lines = (rest + read.value).split("\n");
     rest = lines.pop();
     for (const line of lines) if (line.startsWith("data: ")) yield JSON.parse(line.slice(6));
   }
+}
+
+/** A browser says only "network error" when a body is cut off. */
+function connectionLost(error) {
+  if (error.name === "AbortError") throw error;
+  throw new Error(`The connection to the gateway was lost before its reply was complete. ${ADVICE}`);
 }

@@ -33,15 +33,19 @@ export const select = (attributes, options, chosen) =>
     options.map(([value, label]) => h("option", { value, selected: value === chosen }, label)),
   );
 
-/** `columns` are [heading, row => cell, classes]. */
-export function table(columns, rows) {
+/** `columns` are [heading, row => cell, classes]. A table that is too wide scrolls, by the arrow keys too. */
+export function table(columns, rows, label = "Table") {
   const head = columns.map(([name, , classes = ""]) => h(`th.${classes}`, { scope: "col" }, name));
   const line = (row) =>
     h(
       "tr",
       columns.map(([name, cell, classes = ""]) => h(`td.${classes}`, { "data-label": name }, cell(row))),
     );
-  return h("div.scroll", h("table", h("thead", h("tr", head)), h("tbody", rows.map(line))));
+  return h(
+    "div.scroll",
+    { role: "group", "aria-label": label, tabindex: 0 },
+    h("table", h("thead", h("tr", head)), h("tbody", rows.map(line))),
+  );
 }
 
 /** Names and values, without those that are missing. */
