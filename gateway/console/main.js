@@ -1,16 +1,19 @@
 // Show the page that the address names, or ask for a key.
 
 import { get } from "./api.js";
+import { connect } from "./connect.js";
 import { fill, h } from "./dom.js";
+import { keys } from "./keys.js";
 import { badge, empty, notice } from "./parts.js";
 import { playground } from "./playground.js";
 import { signIn, signOut } from "./signin.js";
 import { targets } from "./targets.js";
+import { teams } from "./teams.js";
 import { turn } from "./turn.js";
 import { turns } from "./turns.js";
 import { usage } from "./usage.js";
 
-const PAGES = new Map(Object.entries({ playground, turns, usage, targets }));
+const PAGES = new Map(Object.entries({ playground, turns, usage, targets, keys, teams, connect }));
 const main = document.querySelector("main");
 const nav = document.querySelector("nav");
 let about;
@@ -50,7 +53,7 @@ function showFrame(section, id) {
   nav.hidden = !about;
   for (const link of nav.children) {
     link.ariaCurrent = link.hash === `#/${section}` ? "page" : null;
-    if (link.ariaCurrent) document.title = `${id ?? link.textContent} · Turngate`;
+    if (link.ariaCurrent) document.title = `${id ? readable(id) : link.textContent} · Turngate`;
   }
   fill(
     document.querySelector("#session"),
@@ -58,6 +61,9 @@ function showFrame(section, id) {
     about?.key && [h("span.muted", about.key), h("button", { onclick: signOut }, "Sign out")],
   );
 }
+
+/** Unlike decodeURIComponent, this does not throw on a stray percent sign. */
+const readable = (id) => new URLSearchParams(`id=${id}`).get("id");
 
 const failed = (error) =>
   empty(
