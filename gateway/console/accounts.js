@@ -14,8 +14,8 @@ import { badge, card, facts, heading, notice, table } from "./parts.js";
 const PAGE = 50;
 const NEARLY_SPENT = 0.8;
 const SPEND = [
-  ["Today (UTC)", (account) => againstBudget(account.spend.day, account.daily_budget)],
-  ["This month", (account) => againstBudget(account.spend.month, account.monthly_budget)],
+  ["Today (UTC)", (account) => againstBudget(account.spend.day, account.daily_budget), "labelled"],
+  ["This month", (account) => againstBudget(account.spend.month, account.monthly_budget), "labelled"],
 ];
 
 export const accountUrl = (section, name) => `#/${section}/${encodeURIComponent(name)}`;
@@ -37,10 +37,10 @@ async function list(kind, caller, { after, create, ...filters }, go) {
   ]);
   const link = ({ name }) => h("a", { href: accountUrl(kind.section, name) }, name);
   const columns = [
-    ["Name", (account) => h("div.row", link(account), origin(account)), "name"],
+    ["Name", (account) => h("div.row", link(account), origin(account)), "wrap"],
     ...kind.columns,
     ...SPEND,
-    ["Models", (account) => shown(account.models ?? "all"), "name"],
+    ["Models", (account) => shown(account.models ?? "all"), "wrap.labelled"],
   ];
   const paging = [
     after && h("a.button", { id: "previous", href: address(trail.slice(0, -1)) }, "Previous"),
@@ -124,7 +124,7 @@ async function editorFor(fields, values) {
 function whyLocked(account, caller) {
   if (account.source === "config")
     return `This ${account.object} is in the config file. Change it there, and reload the config.`;
-  if (account.state === "revoked") return "A revoked key can't be changed. It keeps its name and its records.";
+  if (account.state === "revoked") return "A revoked key can't be changed. It keeps its name and records.";
   return !caller.manage && whyCallerCannotEdit(caller);
 }
 

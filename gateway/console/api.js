@@ -23,7 +23,7 @@ export class Refusal extends Error {
   }
 }
 
-/** `path` has no leading slash, so that it stays under a proxy's prefix. A body makes it a POST by default. */
+/** `path` has no leading slash, so that it stays under a proxy's prefix. With a body, POST is the default. */
 export async function request(path, { body, signal, method = body ? "POST" : "GET" } = {}) {
   const headers = {
     ...(hasKey() && { authorization: `Bearer ${sessionStorage.getItem(KEY)}` }),

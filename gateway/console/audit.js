@@ -10,10 +10,10 @@ const TITLE = "Recent changes";
 const SHOWN = 10;
 const COLUMNS = [
   ["Time", (record) => moment(record.time), "nowrap"],
-  ["Action", (record) => record.action, "nowrap"],
-  ["Name", (record) => record.name ?? "–", "name"],
-  ["By", (record) => [record.actor ?? "–", h("span.muted.small", ` via ${record.via}`)], "nowrap"],
-  ["Change", differences, "change"],
+  ["Action", (record) => record.action, "nowrap.labelled"],
+  ["Name", (record) => record.name ?? "–", "wrap.labelled"],
+  ["By", (record) => [record.actor ?? "–", h("span.muted.small", ` via ${record.via}`)], "nowrap.labelled"],
+  ["Change", differences, "change.labelled"],
 ];
 
 /** Every change, or those to one key or team. A key and a team may share a name, so `noun` says which. */

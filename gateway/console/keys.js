@@ -26,8 +26,8 @@ const KEY = {
   title: "Keys",
   schemas: { create: "NewKey", edit: "Grants" },
   columns: [
-    ["State", (key) => [state(key), role(key) && [" ", badge("outline", role(key))]], "nowrap"],
-    ["Team", (key) => team(key) ?? "–", "name"],
+    ["State", (key) => [state(key), role(key) && [" ", badge("outline", role(key))]], "nowrap.labelled"],
+    ["Team", (key) => team(key) ?? "–", "wrap.labelled"],
   ],
   filters,
   none: (wanted) =>

@@ -13,7 +13,7 @@ const TEAM = {
   section: "teams",
   title: "Teams",
   schemas: { create: "NewTeam", edit: "TeamGrants" },
-  columns: [["Keys", members, "nowrap"]],
+  columns: [["Keys", members, "nowrap.labelled"]],
   none: () => empty("No teams yet", h("p", "The keys of a team share its models, limits and budgets.")),
   facts: (team) => ({ Keys: members(team) }),
   actions: (team, _caller, go) => h("button", { onclick: () => remove(team, go) }, "Delete…"),

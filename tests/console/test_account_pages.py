@@ -232,11 +232,15 @@ def test_a_narrow_window_shows_every_section_and_scrolls_to_every_column(tab, ga
         expect(tab).to_have_title(f"{name} · Turngate")
     for link in tab.get_by_role("navigation").get_by_role("link").all():
         expect(link).to_be_in_viewport(ratio=1)
-    last = tab.get_by_role("columnheader", name="Models")
+    last = tab.get_by_role("group", name="Keys").locator("td[data-label=Models]").first
+    expect(last).to_be_in_viewport()
+
+    tab.set_viewport_size({"width": 920, "height": 900})
+    tab.evaluate("document.querySelector('table').style.fontSize = '40px'")  # A reader has enlarged the text.
     expect(last).not_to_be_in_viewport()
     tab.get_by_role("button", name="Filter").press("Tab")
     expect(tab.get_by_role("group", name="Keys")).to_be_focused()
-    for _ in range(15):
+    for _ in range(20):
         tab.keyboard.press("ArrowRight")
     expect(last).to_be_in_viewport()
 
