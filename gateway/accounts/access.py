@@ -23,6 +23,11 @@ class Access:
     team: Team | None = None
 
     @property
+    def team_name(self) -> str | None:
+        """This is known even if the key was refused before its team was found."""
+        return self.grants.team if self.grants else None
+
+    @property
     def all_grants(self) -> list[TeamGrants]:
         """The key's grants and its team's. A request must satisfy both."""
         return [each for each in (self.grants, self.team and self.team.grants) if each]

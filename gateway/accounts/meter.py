@@ -29,7 +29,10 @@ def estimated_input(request: Request) -> int:
 
 
 def estimate_step(request: Request, route: Route) -> Usage:
-    limits = (request.max_tokens or route.default_limit, route.target.profile.max_output, RESERVED_OUTPUT)
+    asked, defaults = request.max_tokens, request.defaults.get(route.name)
+    if asked is None and defaults:
+        asked = defaults.max_tokens
+    limits = (asked or route.default_limit, route.target.profile.max_output, RESERVED_OUTPUT)
     return Usage(estimated_input(request), min(filter(None, limits)))
 
 
@@ -53,16 +56,32 @@ class Meter:
         self._ledger = ledger
         self._reservations = reservations
         self._warnings = request.warnings
-        self._payer = Payer(access.name or "", access.team.name if access.team else "", request.user or "")
+        self._payer = Payer(access.name or "", access.team_name or "", request.user or "")
         self._rate_limits = rate_limits_of(access)
         self._has_budget = has_budget(access)
+        self._overflow_routes: list[Route] = []
         self._admitted = False
         self._first_step: float | None = None  # These are the dollars that `enter` is to reserve.
         self._unsettled: list[Reservation] = []  # The last is the current step's.
         self._calls: list[tuple[str, Usage]] = []  # Each model call's target and usage.
 
     def affordable(self, routes: list[Route]) -> list[Route]:
-        """Keep only the priced routes for a key with a budget, since unknown costs can't count against it."""
+        """The routes that the request may use. It is refused if there is none."""
+        if priced := self._priced_routes(routes):
+            return priced
+        message = f"This key has a budget, and {routes[0].name} has no price. Add one under `prices`."
+        raise Failure(403, "price_unknown", message, "model")
+
+    def allow_overflow(self, routes: list[Route]) -> list[Route]:
+        """Have every step reserve for the context fallbacks too, and return those that it may use.
+
+        One with no price must not refuse a request that may never need it.
+        """
+        self._overflow_routes = self._priced_routes(routes)
+        return self._overflow_routes
+
+    def _priced_routes(self, routes: list[Route]) -> list[Route]:
+        """A key with a budget gets only the priced routes, since unknown costs can't count against it."""
         if not self._has_budget:
             return routes
         priced = []
@@ -73,10 +92,7 @@ class Meter:
                 self._warnings.note(
                     f"model: this key has a budget, and {route.name} has no price; it was skipped"
                 )
-        if priced:
-            return priced
-        message = f"This key has a budget, and {routes[0].name} has no price. Add one under `prices`."
-        raise Failure(403, "price_unknown", message, "model")
+        return priced
 
     def expect(self, routes: Sequence[Route], estimate: Estimate) -> None:
         """Have `enter` reserve for the first step, so that a request with no room is never begun."""
@@ -122,8 +138,9 @@ class Meter:
             await self._reservations.reserve(self._unsettled[-1], smaller)
 
     def _dearest(self, routes: Sequence[Route], estimate: Estimate) -> float:
-        """Any of the routes may end up serving the step."""
-        costs = [pricer(estimate(route)) for route in routes if (pricer := self._prices.of(route))]
+        """Any of the routes, or a context fallback, may end up serving the step."""
+        possible = (*routes, *self._overflow_routes)
+        costs = [pricer(estimate(route)) for route in possible if (pricer := self._prices.of(route))]
         return max(costs, default=0.0)
 
     def priced(self, route: Route, usage: Usage) -> Usage:

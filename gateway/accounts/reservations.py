@@ -142,7 +142,8 @@ class Reservations:
         return self._ledger.spent(budget.account, budget.start)
 
     def _show(self, budgets: list[Budget]) -> None:
-        for budget in budgets:
+        """A `single_user` key can have two budgets in one series, so the tighter is shown last."""
+        for budget in sorted(budgets, key=lambda budget: -budget.limit):
             self._gauge.show(budget, self._spent(budget))
 
     async def _run(self, script: str, budgets: list[Budget], *args: object) -> int | None:

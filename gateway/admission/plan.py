@@ -1,7 +1,6 @@
 """Check a billable request against the config and its key, before anything is spent on it."""
 
 import time
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from math import inf
 
@@ -39,9 +38,7 @@ class Plan:
     limits: TurnConfig
     meter: Meter
     fallbacks: tuple[Model, ...] = ()  # The other models that may answer, on overflow too.
-    overflow_routes: tuple[
-        Route, ...
-    ] = ()  # These are tried only when the prompt is too long for the others.
+    overflow_routes: tuple[Route, ...] = ()  # These are tried only when the prompt is too long.
     fallback_limits: dict[str, TurnConfig] = field(default_factory=dict)  # These are by target.
 
     def limits_at(self, route: Route) -> TurnConfig:
@@ -138,10 +135,7 @@ def make_plan(
 def _overflow_routes(larger: list[Model], routes: list[Route], meter: Meter) -> list[Route]:
     usual = {route.name for route in routes}
     by_name = {route.name: route for model in larger for route in model.routes if route.name not in usual}
-    # A fallback with no price must not refuse a request that may never need it.
-    with suppress(Failure):
-        return meter.affordable(list(by_name.values())) if by_name else []
-    return []
+    return meter.allow_overflow(list(by_name.values()))
 
 
 def _owners(models: list[Model]) -> dict[str, Model]:
