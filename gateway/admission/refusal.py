@@ -60,7 +60,7 @@ class Refusal:
             "request_id": self.request_id,
             "reply_id": self.reply_id,
             "key": access.name,
-            "team": access.team and access.team.name,
+            "team": access.team_name,
             "user": request.user,
             "session": request.session,
             "tags": request.tags,

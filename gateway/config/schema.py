@@ -253,7 +253,7 @@ class TelemetryConfig(Section):
     otlp_endpoint: Address | None = None
     """Where to send traces, as OTLP over HTTP. `OTEL_EXPORTER_OTLP_ENDPOINT` works too."""
     log_turns: bool = True
-    """Write one JSON line to standard output for each turn, embeddings request and token count."""
+    """Write one JSON line to standard output for each turn, embeddings request, token count and refusal."""
     bodies: bool = False
     """Keep requests and replies in turn records, for the console. Never with `store: false`."""
 
