@@ -70,7 +70,7 @@ class App:
                 self.process.configure(demo(self._setup))
             process = self.process
             stack.push_async_callback(process.aclose)
-            if process.database.exists and not process.snapshot.keys:
+            if not process.snapshot.keys:
                 await process.stored_keys.load()  # A gateway whose keys are all in the store is never open.
             start_housekeeping(process)
             self._api = Cors(Api(process, self._exposure), process)

@@ -18,9 +18,9 @@ class _Shown:
 
 
 class BudgetGauge:
-    def __init__(self, metrics: Metrics, may_name_keys: bool) -> None:
-        """A key's name can be a person's, so it must stay off a page of metrics that anyone can read."""
-        self._may_name_keys = may_name_keys
+    def __init__(self, metrics: Metrics) -> None:
+        # A key's name can be a person's, so it must stay off a page of metrics that anyone can read.
+        self.may_name_keys = False
         self._gauge = metrics.budget_used
         self._shown: dict[tuple[str, str, str], _Shown] = {}
 
@@ -30,7 +30,7 @@ class BudgetGauge:
             return
         labels = (budget.account.kind, budget.account.name, budget.period)
         ratio = spent / budget.limit if budget.limit else 1.0
-        is_private = budget.account.kind == "key" and not self._may_name_keys
+        is_private = budget.account.kind == "key" and not self.may_name_keys
         if is_private or (labels not in self._shown and len(self._shown) >= _MAX_SERIES):
             labels = (budget.account.kind, OTHER, budget.period)
             if labels in self._shown and ratio < self._shown[labels].ratio:

@@ -78,8 +78,10 @@ class StoredKeys:
             await asyncio.wait([self._next_read], timeout=_READ_TIMEOUT)
 
     async def load(self) -> None:
-        async with self._reading:
-            await self._read()
+        """Read now, for as long as it takes."""
+        if self._database.exists:
+            async with self._reading:
+                await self._read()
 
     async def _read_next(self) -> None:
         await asyncio.sleep(self._read_at + _MIN_INTERVAL - time.monotonic())

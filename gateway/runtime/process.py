@@ -50,7 +50,7 @@ class Process:
         self.shared = SharedCounts(config.redis.get_secret_value() if config.redis else None)
         self.rates = RateLimiter(self.shared)
         self.metrics = Metrics()
-        self.budget_gauge = BudgetGauge(self.metrics, may_name_keys=bool(config.telemetry.metrics_token))
+        self.budget_gauge = BudgetGauge(self.metrics)
         self.reservations = Reservations(self.ledger, self.shared, self.budget_gauge)
         self.tracer = Tracer(config.telemetry.otlp_endpoint)
         self.log = TurnLog()
@@ -76,6 +76,7 @@ class Process:
         self.snapshot = snapshot
         self.tools.adopt(snapshot.tools)
         self.health.watch(snapshot.catalog, snapshot.config.cooldown)
+        self.budget_gauge.may_name_keys = bool(snapshot.config.telemetry.metrics_token)
 
     def spawn(self, work: Coroutine[None, None, None]) -> None:
         """Run work that no request waits for. `aclose` cancels it and waits for it."""

@@ -15,7 +15,7 @@ from gateway.runtime.reload.version import ConfigFiles
 from gateway.simulator import Call, Refuse, Reply
 from tests.api.rig import MINE
 from tests.harness import clean_env, in_thread, providers, until
-from tests.operations.company import Held, bearer, code, keys, rows, write_config
+from tests.operations.company import PRICES, Held, bearer, code, keys, rows, write_config
 from tests.runtime.reloading import COUNTER, KEYS, config, is_running, reload
 from tests.sockets import open_socket
 
@@ -278,3 +278,47 @@ def test_an_mcp_server_is_kept_if_unchanged_and_else_stopped_after_its_last_turn
     until(lambda: not is_running(old))
     assert is_running(new) and gateway.change(config(sim)).is_success
     until(lambda: not is_running(new))
+
+
+def test_a_changed_budget_holds_at_once_against_what_was_spent(start, sim):
+    def budgeted(dollars, **more):
+        members, teams = KEYS | keys(ann={"team": "core"}), {"core": {"daily_budget": dollars}}
+        return config(sim, "paid", prices=PRICES, keys=members, teams=teams, **more)
+
+    sim.respond("paid", Reply("Hello."))
+    gateway = start(budgeted(10))
+    assert gateway.ask("chat", "smart", key="ann").is_success
+    assert gateway.change(budgeted(1)).is_success
+    assert code(gateway.ask("chat", "smart", key="ann")) == (429, "insufficient_quota")
+    assert gateway.change(budgeted(4)).is_success
+    assert gateway.ask("chat", "smart", key="ann").is_success
+    assert gateway.metric("turngate_budget_used_ratio", scope="team") == pytest.approx(0.5)
+
+
+def test_a_new_metrics_token_names_keys_and_no_reload_can_then_expose_them(start, sim):
+    sim.respond("paid", Reply("Hello."))
+    public = config(sim, "paid", prices=PRICES, keys=KEYS | keys(ann={"daily_budget": 10}))
+    gateway = start(public)
+    assert gateway.change(public | {"telemetry": {"metrics_token": "scraper"}}).is_success
+    assert gateway.ask("chat", "smart", key="ann").is_success
+    assert "telemetry.metrics_token" in gateway.change(public).text
+    assert gateway.http.get("/metrics").status_code == 401
+    assert 'name="ann"' in gateway.http.get("/metrics", headers=bearer("scraper")).text
+
+
+def test_a_reload_cannot_leave_a_key_without_its_team(start, sim):
+    def admin(path, **body):
+        return gateway.post(f"/admin/{path}", body, "boss").raise_for_status().json()
+
+    members = KEYS | keys(lost={"team": "long-gone"})  # A key that was already refused holds up no reload.
+    gateway = start(config(sim, keys=members, teams={"core": {}}))
+    secret = admin("keys", name="ann", team="core")["secret"]
+    refused = gateway.change(config(sim, keys=members, teams={"renamed": {}}))
+    assert code(refused) == (422, "reload_failed") and "'ann'" in refused.text
+    assert gateway.ask("chat", "smart", key=secret).is_success
+
+    members |= keys(bob={"team": "stored"})
+    assert "'bob'" in gateway.change(config(sim, keys=members, teams={"core": {}})).text
+    admin("teams", name="stored")
+    gateway.http.delete("/admin/keys/ann", headers=bearer("boss")).raise_for_status()
+    assert gateway.change(config(sim, keys=members)).is_success

@@ -12,6 +12,7 @@ from gateway.accounts.admin.changes import Author, audit
 from gateway.config.errors import ConfigError
 from gateway.config.load import Setup
 from gateway.runtime.process import Process
+from gateway.runtime.reload.hazards import find_hazard
 from gateway.runtime.reload.orders import (
     LOAD_TIMEOUT,
     Conclude,
@@ -77,9 +78,9 @@ class Reloader:
         return ""
 
     async def _prepare(self, version: Version) -> str:
-        if refusal := await self._refusal(version.setup):
-            return refusal
         setup = version.setup
+        if hazard := await find_hazard(self._version.setup, setup, self._process.stored_keys):
+            return hazard
         if self._with_demo and not setup.endpoints:
             setup = self._with_demo(setup)
         undo = version.install(self._version)
@@ -102,18 +103,6 @@ class Reloader:
             return discreetly(error)
         except BaseException as error:  # The operator's code can raise anything, even KeyboardInterrupt.
             return f"it could not be loaded ({type(error).__name__})"
-
-    async def _refusal(self, setup: Setup) -> str:
-        """A half-written file is often valid, and must not open the gateway or turn it into a demo."""
-        serving, stored = self._version.setup, self._process.stored_keys
-        if serving.config.keys and not setup.config.keys:
-            if self._process.database.exists:
-                await stored.load()
-            if not stored.exist:
-                return "keys: none would be left, here or in the store. Only a restart can open the gateway"
-        if serving.endpoints and not setup.endpoints:
-            return "providers: none would be left. Only a restart can go back to the demo models"
-        return ""
 
     def _conclude(self, accepted: bool) -> None:
         prepared, self._prepared = self._prepared, None
