@@ -37,6 +37,8 @@ PAYING = {
     "tools": [{"type": "mcp", "server_label": "t", "require_approval": {"always": {"tool_names": ["pay"]}}}]
 }
 
+TEAM_USAGE = ("usage", "--csv", "--by", "team,tag,target", "--since", "2026-01-01", "--until", "2100-01-01")
+
 
 def configure(folder, origin):
     (folder / "tools.py").write_text(TOOLS)
@@ -53,6 +55,26 @@ def command(folder, *words):
     with redirect_stdout(io.StringIO()) as printed:
         main([*words, "--config", str(folder / "turngate.yaml")])
     return printed.getvalue()
+
+
+def admin_lists(folder):
+    """The keys, teams and audit trail. Spend is left out, since it depends on the day that it is read."""
+    commands = {"keys": ("keys", "list"), "teams": ("teams", "list"), "audit": ("audit",)}
+    lists = {name: json.loads(command(folder, *words, "--json"))["data"] for name, words in commands.items()}
+    for entry in (*lists["keys"], *lists["teams"]):
+        del entry["spend"]
+    return lists
+
+
+def _make_keys(folder):
+    """The secrets of a team's key, before and after a rotation, and that of a revoked key."""
+    command(folder, "teams", "create", "core", "--monthly-budget", "1000")
+    grants = ("--team", "core", "--admin", "--monthly-budget", "100")
+    retiring = command(folder, "keys", "create", "team", *grants).strip()
+    key = command(folder, "keys", "rotate", "team", "--grace", "3600").strip()
+    revoked = command(folder, "keys", "create", "gone").strip()
+    command(folder, "keys", "revoke", "gone")
+    return {"key": key, "retiring": retiring, "revoked": revoked}
 
 
 def _model(seen):
@@ -74,7 +96,7 @@ def _fill(gateway, key):
 
     picture = [{"type": "input_text", "text": "First"}, {"type": "input_image", "image_url": PIXEL}]
     first = post("/v1/responses", input=[{"role": "user", "content": picture}])["id"]
-    second = post("/v1/responses", input="Second", previous_response_id=first)["id"]
+    second = post("/v1/responses", input="Second", previous_response_id=first, metadata={"tags": "a,b"})["id"]
     gateway.http.delete(f"/v1/responses/{first}", headers=headers).raise_for_status()
     background = post("/v1/responses", input="Background", background=True)["id"]
     until(lambda: get(f"/v1/responses/{background}").json()["status"] == "completed")
@@ -103,12 +125,12 @@ def make():
         folder = Path(name)
         config = configure(folder, origin)
         (folder / "turngate.yaml").write_text(yaml.safe_dump(config))
-        key = command(folder, "keys", "create", "team", "--admin", "--monthly-budget", "100").strip()
-        revoked = command(folder, "keys", "create", "gone").strip()
-        command(folder, "keys", "revoke", "gone")
+        facts = _make_keys(folder)
         with as_process(config, folder) as gateway:
-            facts = {"key": key, "revoked": revoked, **_fill(gateway, key)}
+            facts |= _fill(gateway, facts["key"])
         facts["usage"] = command(folder, "usage", "--csv", "--since", "2026-01-01")
+        facts["team_usage"] = command(folder, *TEAM_USAGE)
+        facts["admin"] = admin_lists(folder)
         with closing(sqlite3.connect(folder / "turngate.db")) as database:
             database.execute("PRAGMA page_size=1024")  # to keep the file small
             database.execute("VACUUM INTO ?", [str(stored)])

@@ -1,22 +1,32 @@
 """What any release stored opens, whole, in this one."""
 
+import csv
 import json
 import shutil
 import sqlite3
+import time
 from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 import yaml
 
+from gateway import store
+from gateway.config.load import build
 from gateway.simulator import Reply
+from gateway.store.database import Database
 from gateway.store.engine import REVISION
+from gateway.store.rows import Account
 from gateway.store.tables import metadata
 from tests.harness import in_thread, sse
-from tests.store.released import FIXTURES, MODEL, PAYING, command, configure
+from tests.operations.company import bearer
+from tests.store.released import FIXTURES, MODEL, PAYING, TEAM_USAGE, admin_lists, command, configure
 
 
 def test_the_current_format_has_a_fixture_with_every_kind_of_row():
-    with closing(sqlite3.connect(f"file:{FIXTURES / REVISION}.sqlite?immutable=1", uri=True)) as database:
+    file = FIXTURES / f"{REVISION}.sqlite"
+    assert file.exists(), "run python -m tests.store.released"
+    with closing(sqlite3.connect(f"file:{file}?mode=ro&immutable=1", uri=True)) as database:
         assert [
             name for name in metadata.tables if not database.execute(f"SELECT 1 FROM {name}").fetchone()
         ] == []
@@ -32,11 +42,45 @@ def holds(given, earlier):
     return given == earlier
 
 
-@pytest.mark.parametrize("file", sorted(FIXTURES.glob("*.sqlite")), ids=lambda file: file.stem)
+def formats(since):
+    files = [file for file in sorted(FIXTURES.glob("*.sqlite")) if file.stem >= since]
+    return pytest.mark.parametrize("file", files, ids=[file.stem for file in files])
+
+
+def unpack(file, folder, sim):
+    """Put a copy of the fixture in the folder. Returns the facts about it, and its config."""
+    config = configure(folder, sim.origin)
+    shutil.copy(file, folder / "turngate.db")
+    (folder / "turngate.yaml").write_text(yaml.safe_dump(config))
+    return json.loads(file.with_suffix(".json").read_text()), config
+
+
+@formats(since="0002")
+def test_a_released_database_keeps_its_teams_rotation_audit_and_spend(file, sim, tmp_path, monkeypatch):
+    facts, config = unpack(file, tmp_path, sim)
+    grace_until = next(key["grace_until"] for key in facts["admin"]["keys"] if key["name"] == "team")
+    clock = SimpleNamespace(time=lambda: grace_until - 1, monotonic=time.monotonic)
+    for module in ("keys", "admin.directory"):
+        monkeypatch.setattr(f"gateway.accounts.{module}.time", clock)
+    assert holds(admin_lists(tmp_path), facts["admin"])
+    assert command(tmp_path, *TEAM_USAGE) == facts["team_usage"]
+
+    cost = sum(float(row["cost_usd"]) for row in csv.DictReader(facts["usage"].splitlines()))
+    accounts = [Account("key", "team"), Account("team", "core"), Account("key", "team", "u1")]
+    with closing(Database(build(config, tmp_path, {}).config)) as database:
+        spent = database.run(False, store.ledger.spent, [(account, 0) for account in accounts])
+    assert cost > 0 and spent == pytest.approx([cost] * 3)
+
+    with in_thread(config, tmp_path) as gateway:
+        own = gateway.http.get("/v1/key", headers=bearer(facts["retiring"])).json()
+        assert (own["name"], own["team_grants"]["monthly_budget"]) == ("team", 1000)
+        clock.time = lambda: grace_until
+        assert gateway.http.get("/v1/key", headers=bearer(facts["retiring"])).status_code == 401
+
+
+@formats(since="0001")
 def test_a_released_database_reads_and_continues(file, sim, tmp_path):
-    facts, config = json.loads(file.with_suffix(".json").read_text()), configure(tmp_path, sim.origin)
-    shutil.copy(file, tmp_path / "turngate.db")
-    (tmp_path / "turngate.yaml").write_text(yaml.safe_dump(config))
+    facts, config = unpack(file, tmp_path, sim)
     assert (
         command(tmp_path, "usage", "--csv", "--since", "2026-01-01", "--until", "2100-01-01")
         == facts["usage"]
