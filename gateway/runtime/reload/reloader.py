@@ -51,6 +51,8 @@ class Reloader:
         self._collection: asyncio.TimerHandle | None = None
         self._asking = Threads(1)
         self._loop = asyncio.get_running_loop()
+        for result in ("ok", "failed"):  # Prometheus sees no increase in a series that begins at 1.
+            process.metrics.reloads(result)
 
     async def reload(self, author: Author) -> Result:
         return await self._asking.run(partial(self._link.reload, author), lambda: None)
