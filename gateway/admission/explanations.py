@@ -25,6 +25,8 @@ _BY_REASON = {
 # The messages of these codes hold only names, limits and amounts.
 _LIMITS_AND_GRANTS = {
     "model_not_found": "No model has the name that the request asked for.",
+    "invalid_api_key": "The key was not accepted.",
+    "unknown_team": "The key's team is neither in the config nor in the store.",
     "model_not_allowed": "The key or its team has no grant for the model.",
     "tool_not_allowed": "The key or its team has no grant for a tool server.",
     "price_unknown": "A budget applies, and the model has no price.",
