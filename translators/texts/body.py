@@ -18,16 +18,21 @@ _DECLARATIONS = frozenset(
     thinking context_management include modalities turn stream_options fallbacks container conversation
     cache_control prompt_cache_options moderation audio web_search_options""".split()  # noqa: SIM905
 )
-_PROSE = frozenset("description title default examples input_examples enum const instructions".split())  # noqa: SIM905
+_PROSE = frozenset(
+    """description server_description title $comment instructions default example examples input_examples
+    const value city region""".split()  # noqa: SIM905
+)
+# These map names to schemas, and a name may well be "description".
+_NAMED_SCHEMAS = ("properties", "patternProperties", "$defs", "definitions")
 # These hold an id or a word of the protocol. A value that can't be one is text after all.
 _PROTOCOL = frozenset(
     """type role id name namespace status phase detail format media_type ttl signature encrypted_content
     encrypted_index encrypted_stdout server_label server_name tool_name execution output_format version
     model effort outcome error_code button reasoning_effort service_tier verbosity truncation
-    prompt_cache_key prompt_cache_retention encoding_format input_type speed inference_geo""".split()  # noqa: SIM905
+    prompt_cache_key prompt_cache_retention encoding_format input_type speed inference_geo
+    thought_signature file_type stop_reason""".split()  # noqa: SIM905
 )
 _is_token = re.compile(r"[\w.:/+=|-]*", re.ASCII).fullmatch
-_ADDRESSES = ("url", "image_url", "video_url", "file_url")
 _OPAQUE = ("redacted_thinking", "reasoning.encrypted")
 
 
@@ -102,7 +107,7 @@ def _string(holder: Json, name: str, author: Author, change: Change) -> str:
         return rewrite_arguments(value, author, change)
     if (
         name == "file_data"
-        or (name in _ADDRESSES and value.startswith("data:"))
+        or (name.endswith("url") and value.startswith("data:"))
         or (name == "data" and (kind == "base64" or (kind != "text" and "format" in holder)))
         or (name == "result" and kind == "image_generation_call")
     ):
@@ -113,14 +118,17 @@ def _string(holder: Json, name: str, author: Author, change: Change) -> str:
 def _declaration(value: Any, change: Change) -> Any:
     if isinstance(value, list):
         return [_declaration(each, change) for each in value]
-    if not isinstance(value, dict):
-        return value
-    declared = {}
-    for name, each in value.items():
-        if name == "properties" and isinstance(each, dict):  # A property may well be called "description".
-            declared[name] = {key: _declaration(schema, change) for key, schema in each.items()}
-        else:
-            declared[name] = (
-                rewrite_data(each, "client", change) if name in _PROSE else _declaration(each, change)
-            )
-    return declared
+    if isinstance(value, dict):
+        return {name: _declared_field(name, each, change) for name, each in value.items()}
+    return value
+
+
+def _declared_field(name: str, value: Any, change: Change) -> Any:
+    if name in _NAMED_SCHEMAS and isinstance(value, dict):
+        return {key: _declaration(schema, change) for key, schema in value.items()}
+    if name == "enum" and isinstance(value, list):  # Its members must differ, and two may become one label.
+        members = rewrite_data(value, "client", change)
+        return value if members == value else [*{repr(each): each for each in members}.values()]
+    if name in _PROSE or name.startswith("x-"):
+        return rewrite_data(value, "client", change)
+    return _declaration(value, change)
