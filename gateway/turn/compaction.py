@@ -142,11 +142,13 @@ class Compactor:
             if isinstance(reply, Failure):
                 raise reply
             record, summary, opaque = record[len(piece) :], _summary_of(reply), []
+            if guards := self._plan.guards:  # The next step sends this summary to a provider.
+                summary = await guards.output(summary)
             if self._plan.request.compact:
                 self._output.add([Compacting()])
                 if record:
                     await self._output.flush()
-        return await self._plan.guards.output(summary) if self._plan.guards else summary
+        return summary
 
     async def _ask(self, opaque: list[Item], summary: str, piece: str) -> Step | Failure:
         earlier = f"<summary_so_far>\n{summary}\n</summary_so_far>\n\n" if summary else ""

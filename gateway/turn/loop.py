@@ -186,7 +186,7 @@ class Loop:
         if self._toolbox.runs_tools and reply.usage and (reply.calls or reply.stop is Stop.PAUSE):
             self._window.observe(request, reply.usage.input)
         if guards:
-            self._rewritten = await guards.step(reply, self._warnings)
+            self._rewritten = await self.interruption.run(partial(guards.step, reply, self._warnings))
         return reply
 
     def _recover_from_malformed_call(self, last: bool) -> bool:
