@@ -71,27 +71,29 @@ class Chain:
     def expect_back(self, reasoning: str) -> None:
         """Let the model's signed reasoning return unchanged from a client that carries no receipts."""
         for function in self._inbound:
-            self._memo.keep(self._key(function, _receipt(function, "model", reasoning)), reasoning, reasoning)
+            self._memo.keep(self._key(function, "model", reasoning), reasoning, reasoning)
 
-    async def _pass(self, author: Author, text: str, stages: tuple[Stage, ...]) -> str:
-        given = text
+    async def _pass(self, author: Author, given: str, stages: tuple[Stage, ...]) -> str:
+        """A function that is marked for several of the stages is called once, for the first."""
+        stages = tuple(stage for stage in stages if stage != "tool_result" or author == "tool")
+        text = given
         for function in self._functions:
-            applies = (
-                on for on in stages if on in function.stages and (on != "tool_result" or author == "tool")
-            )
-            if (stage := next(applies, None)) is None:
-                continue
+            stage = next((stage for stage in stages if stage in function.stages), None)
             if stage == "output":
                 text = await self._call(function, stage, text)
-            elif (receipt := _receipt(function, author, given)) not in self.passed:
-                key = self._key(function, receipt if text is given else _receipt(function, author, text))
-                if (known := self._memo.find(key, text)) is None:
-                    known = self._memo.keep(key, text, await self._call(function, stage, text))
-                text = known
+            elif stage and not (self.passed and _receipt(function, author, given) in self.passed):
+                text = await self._call_once(function, stage, author, text)
         return text
 
-    def _key(self, function: GuardFunction, receipt: str) -> Hashable:
-        return function, self._context if function.takes_context else self._context.key, receipt
+    async def _call_once(self, function: GuardFunction, stage: Stage, author: Author, text: str) -> str:
+        key = self._key(function, author, text)
+        if (known := self._memo.find(key, text)) is not None:
+            return known
+        return self._memo.keep(key, text, await self._call(function, stage, text))
+
+    def _key(self, function: GuardFunction, author: Author, text: str) -> Hashable:
+        caller = self._context if function.takes_context else self._context.key
+        return function, caller, _receipt(function, author, text)
 
     async def _call(self, function: GuardFunction, stage: Stage, text: str) -> str:
         answer = await function.call(text, self._context)

@@ -40,30 +40,21 @@ class Guards:
         opened = _open_sealed([body.get("input"), body.get("items"), history.items], seal)
         for kept in (*opened.values(), *(each for each in history.items if isinstance(each, list))):
             self._take_receipts(kept)
-
-        def stored(change: Change) -> tuple[list[StoredItem], list[Json], dict[str, list[Item]]]:
-            items = [
-                rewrite_items(each, change)
-                if isinstance(each, list)
-                else rewrite_content(each, "client", change)
-                for each in history.items
-            ]
-            sealed = {blob: rewrite_items(held, change) for blob, held in opened.items()}
-            return items, rewrite_content(history.system, "client", change), sealed
-
         own = texts_in(partial(rewrite_body, body))
-        if not (changes := await self._chain.changes([*dict.fromkeys(own + texts_in(stored))], *_INBOUND)):
+        earlier = texts_in(partial(_rewrite_history, history))
+        sealed = [text for held in opened.values() for text in texts_in(partial(rewrite_items, held))]
+        if not (changes := await self._chain.changes([*dict.fromkeys(own + earlier + sealed)], *_INBOUND)):
             return history
         self._changes = {text: changes[text] for text in own if text in changes}
         self._unmarked = [(author, new) for (author, _), new in self._changes.items()]
-        guarded = rewrite_body(body, replacing(changes))
-        body.clear()
-        body.update(guarded)
-        items, system, sealed = stored(replacing(changes))
-        for holder in _holders([body.get("input"), body.get("items"), items]):
-            if (blob := holder["encrypted_content"]) in opened and sealed[blob] != opened[blob]:
-                holder["encrypted_content"] = seal.close(sealed[blob])
-        return replace(history, items=items, system=system)
+        change = replacing(changes)
+        body.update(rewrite_body(body, change))
+        history = _rewrite_history(history, change)
+        for holder in _holders([body.get("input"), body.get("items"), history.items]):
+            held = opened.get(holder["encrypted_content"], [])
+            if (guarded := rewrite_items(held, change)) != held:
+                holder["encrypted_content"] = seal.close(guarded)
+        return history
 
     async def restored(self, items: list[Item]) -> list[Item]:
         """Guard items that the store gave the running turn. A turn with other guards may have made them."""
@@ -123,6 +114,14 @@ class Guards:
 
     def _take_receipts(self, items: list[Item]) -> None:
         self._chain.passed.update(receipt for item in items for receipt in item.receipts)
+
+
+def _rewrite_history(history: History, change: Change) -> History:
+    items: list[StoredItem] = [
+        rewrite_items(each, change) if isinstance(each, list) else rewrite_content(each, "client", change)
+        for each in history.items
+    ]
+    return replace(history, items=items, system=rewrite_content(history.system, "client", change))
 
 
 def _holders(inputs: list[object]) -> list[Json]:
