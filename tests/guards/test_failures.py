@@ -135,7 +135,8 @@ def test_the_memo_forgets_what_was_used_least_recently():
 
 
 @pytest.mark.system
-def test_the_example_redacts(serve, sim, tmp_path):
+def test_the_example_redacts(serve, sim, tmp_path, monkeypatch):
+    monkeypatch.setenv("DO_NOT_TRACK", "1")  # DataFog has telemetry, which the environment could turn on.
     folder = ROOT / "examples" / "guards"
     shutil.copy(folder / "private.py", tmp_path)
     config = yaml.safe_load((folder / "turngate.yaml").read_text())
