@@ -71,7 +71,8 @@ class RequestContext:
         with suppress(Failure):
             request.user = self.user() or named_user(body)
         with suppress(Failure):
-            request.tags = read_tags(body, self.exchange.tag_headers(), request.warnings)
+            tagged = {} if self.snapshot.config.guards else body  # Its guards may not have read the body.
+            request.tags = read_tags(tagged, self.exchange.tag_headers(), request.warnings)
         return request
 
     @property
