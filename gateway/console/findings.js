@@ -1,6 +1,6 @@
 // Why a turn was slow, costly or wrong, in a few sentences each.
 
-import { count, dollars, duration, isTurn, percent, plural, words } from "./format.js";
+import { count, dollars, duration, isTurn, outcomeOf, percent, plural, words } from "./format.js";
 import { mishaps, spansOf, timeByKind, wentWrong } from "./spans.js";
 
 const largest = (list, size) => list.reduce((best, each) => (size(each) > size(best) ? each : best), list[0]);
@@ -59,21 +59,25 @@ export function aboutResult(record) {
   const failures = record.attempts.filter(wentWrong);
   const calls = distinct(toolErrors.map((call) => `${call.name} (${call.result})`));
   return present([
-    record.outcome === "completed" && !isTurn(record) ? "The request was answered." : ending(record),
-    record.outcome !== "cancelled" && record.explanation,
+    ending(record),
+    record.awaits_approval && "The client's answer begins another turn.",
     failures.length &&
       `${plural(failures.length, "attempt")} failed: ${distinct(failures.map((a) => words(a.result)))}.`,
     fallbacks.length && `It fell back to ${distinct(fallbacks.map((span) => span.target))}.`,
-    !fallbacks.length && retries.length && "The same target was tried again.",
+    retries.length && `It tried ${distinct(retries.map((span) => span.target))} again.`,
     toolErrors.length && `${plural(toolErrors.length, "tool call")} failed: ${calls}.`,
+    record.compactions && `Its history was summarised ${plural(record.compactions, "time")}.`,
   ]);
 }
 
-function ending({ outcome, ended_by: who, error, steps, output_limit: limit, output_limit_source: source }) {
+function ending(record) {
+  const { ended_by: who, error, steps, output_limit: limit, output_limit_source: source } = record;
   const setter = source === "request" ? "the request" : "the model's profile";
-  switch (outcome) {
+  switch (outcomeOf(record)) {
+    case "awaits_approval":
+      return "A tool call needs approval, and has not run.";
     case "completed":
-      return "The model finished its reply.";
+      return isTurn(record) ? "The model finished its reply." : "The request was answered.";
     case "length":
       return limit
         ? `The reply was cut off. Its limit of ${count(limit)} output tokens came from ${setter}.`

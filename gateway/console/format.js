@@ -12,6 +12,8 @@ export const plural = (n, noun) => `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
 export const words = (code) => code.replaceAll("_", " ");
 /** Embeddings and token counts have records too, but no steps, tool calls or bodies. */
 export const isTurn = ({ surface }) => surface !== "embeddings" && surface !== "token_count";
+/** A turn that asks for approval has completed, but its work has not. */
+export const outcomeOf = (record) => (record.awaits_approval ? "awaits_approval" : record.outcome);
 export const sum = (values) => values.reduce((total, value) => total + value, 0);
 
 export function dollars(cost) {
@@ -34,6 +36,9 @@ export function duration(seconds) {
   const whole = Math.round(seconds);
   return `${Math.floor(whole / 60)} min ${whole % 60} s`;
 }
+
+/** The zone in which `moment` writes times. */
+export const timeZone = new Intl.DateTimeFormat().resolvedOptions().timeZone;
 
 export function moment(seconds) {
   const clock = { hour: "2-digit", minute: "2-digit", second: "2-digit", hourCycle: "h23" };

@@ -14,24 +14,28 @@ const SHORTEST_WAIT = 0.005; // A smaller gap is only the next attempt being pre
 const end = (span) => span.start + span.seconds;
 export const wentWrong = ({ result }) => result !== "ok" && result !== "cancelled";
 
-/** The spans in order of time. An attempt that follows a failed one has `after`: "retry" or "fallback". */
+/** The spans in order of time. A later attempt of a step has `after`: "retry" or "fallback". */
 export function spansOf(record) {
   const spans = record.tools.map((call) => ({ ...call, kind: "tool" }));
   record.attempts.forEach((attempt, index) => {
     const span = { ...attempt, kind: wentWrong(attempt) ? "failed" : "model" };
-    const before = record.attempts[index - 1];
-    if (before?.step === attempt.step && wentWrong(before)) {
-      span.after = before.target === attempt.target ? "retry" : "fallback";
-      const seconds = attempt.start - end(before);
-      const again = record.attempts
-        .slice(0, index)
-        .some((a) => a.step === span.step && a.target === span.target);
-      if (again && seconds >= SHORTEST_WAIT)
-        spans.push({ kind: "backoff", step: span.step, start: end(before), seconds });
+    const earlier = record.attempts.slice(0, index).filter(({ step }) => step === attempt.step);
+    const kind = attempt.kind ?? kindAfter(earlier, attempt);
+    if (kind !== "first") span.after = kind;
+    if (kind === "retry") {
+      const start = end(earlier.at(-1) ?? attempt);
+      const seconds = attempt.start - start;
+      if (seconds >= SHORTEST_WAIT) spans.push({ kind: "backoff", step: span.step, start, seconds });
     }
     spans.push(span);
   });
   return spans.sort((a, b) => a.start - b.start);
+}
+
+/** The records of earlier releases don't state an attempt's kind. */
+function kindAfter(earlier, { target }) {
+  if (!earlier.some(wentWrong)) return "first";
+  return earlier.some((attempt) => attempt.target === target) ? "retry" : "fallback";
 }
 
 /** [kind, seconds] pairs that add up to the turn. Tools that ran side by side count once. */

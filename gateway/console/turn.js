@@ -1,12 +1,15 @@
 // One turn: a summary first, then its timeline and details.
 
 import { get, queryString } from "./api.js";
+import { bodies } from "./bodies.js";
 import { h } from "./dom.js";
+import { failure, hasFailed } from "./failure.js";
 import { aboutCost, aboutResult, aboutTime } from "./findings.js";
-import { count, dollars, duration, isTurn, moment, plural, words } from "./format.js";
-import { card, code, empty, facts, legend, notice, toneOf } from "./parts.js";
+import { count, dollars, duration, isTurn, moment, outcomeOf, plural, timeZone, words } from "./format.js";
+import { card, empty, facts, legend, notice, toneOf } from "./parts.js";
 import { KINDS, timeByKind } from "./spans.js";
 import { timeline } from "./timeline.js";
+import { searchUrl } from "./turns.js";
 
 const WRITE_DELAY = 700; // Another worker's record reaches the store within this many milliseconds.
 
@@ -28,14 +31,17 @@ export async function turn({ about, id }) {
   const size = isTurn(record)
     ? [plural(record.steps, "step"), plural(record.tools.length, "tool call")]
     : [words(record.surface)];
-  const cost = (usage.estimated && usage.cost ? "≈ " : "") + dollars(usage.cost);
+  const when = `${moment(record.time)} (${timeZone})`;
+  const outcome = outcomeOf(record);
+  const cost = (usage.estimated && usage.cost ? "≈ " : "") + dollars(record.attempts.length ? usage.cost : 0);
   return h(
     "div.page",
     h(
       "div.heading",
       h("h1", h("a", { href: "#/turns" }, "Turns"), h("span.muted", " / "), h("code", record.request_id)),
-      h("span.muted", [record.model, ...size, moment(record.time)].join(" · ")),
+      h("span.muted", [record.model, ...size, when].filter(Boolean).join(" · ")),
     ),
+    hasFailed(record) && failure(record, about),
     h(
       "div.verdicts",
       card(
@@ -47,12 +53,13 @@ export async function turn({ about, id }) {
       card("Cost", h("p.big", cost), split(tokens, count), sentences(aboutCost(record, about))),
       card(
         "Outcome",
-        h(`p.big.${toneOf(record.outcome)}`, words(record.outcome)),
+        h(`p.big.${toneOf(outcome)}`, words(outcome)),
         sentences(aboutResult(record)),
         record.warnings.map((warning) => notice("warn", warning)),
       ),
     ),
     card("Timeline", timeline(record)),
+    !hasFailed(record) && failure(record, about),
     card("Details", details(record)),
     isTurn(record) && record.outcome !== "refused" && card("Request and reply", bodies(record, about)),
   );
@@ -60,7 +67,7 @@ export async function turn({ about, id }) {
 
 async function find(id, again = true) {
   try {
-    return await get(`console/api/turns/${id}`);
+    return await get(`admin/turns/${id}`);
   } catch (error) {
     if (error.status !== 404) throw error;
     if (!again) return null;
@@ -88,44 +95,35 @@ function split(parts, format) {
 }
 
 function details(record) {
-  const others = (name) =>
-    record[name] && h("a", { href: `#/turns?${queryString({ [name]: record[name] })}` }, record[name]);
+  const others = (name, value) => value && h("a", { href: searchUrl({ [name]: value }) }, value);
+  const { tags = [] } = record;
   return facts({
-    "Last target": record.target,
-    Key: others("key"),
-    "End user": others("user"),
+    "Last target": others("target", record.target),
+    Key: others("key", record.key),
+    Team: others("team", record.team),
+    "End user": others("user", record.user),
+    Tags:
+      tags.length > 0 &&
+      h(
+        "span.row",
+        tags.map((tag) => others("tag", tag)),
+      ),
+    Session: sessionLink(record),
+    Conversation: record.conversation,
     Surface: `${record.surface}${record.stream ? ", streamed" : ""}`,
     "Ended by": record.ended_by,
     "Raw stop reason": record.raw_stop_reason,
     "Output limit": record.output_limit && `${count(record.output_limit)} (${record.output_limit_source})`,
     "Gateway overhead": duration(record.overhead_seconds),
     "Reply id": record.reply_id,
-    Conversation: record.conversation,
-    Session: record.session,
   });
 }
 
-function bodies({ bodies }, about) {
-  if (bodies) {
-    return h(
-      "div.io",
-      h("div", h("h3", "Request"), code(bodies.request)),
-      h("div", h("h3", "Reply"), code(bodies.reply)),
-    );
-  }
-  return about.bodies
-    ? h(
-        "p.muted",
-        "Not kept: the request had ",
-        h("code", "store: false"),
-        ", or came before bodies were switched on.",
-      )
-    : h(
-        "p.muted",
-        "Not kept. To keep them, set ",
-        h("code", "telemetry: {bodies: true}"),
-        " in turngate.yaml.",
-      );
+/** The address names the key too, since two keys can each have a session of the same name. */
+function sessionLink({ session, conversation, chain, key, surface }) {
+  const id = session || conversation || chain;
+  if (!id || surface === "token_count") return id; // A token count is not one of a session's turns.
+  return h("a", { href: `#/sessions/${encodeURIComponent(id)}?${queryString({ key })}` }, id);
 }
 
 function missing({ retention_days: days }) {

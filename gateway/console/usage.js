@@ -1,130 +1,139 @@
-// The usage ledger: totals, charts over time, and tables by model and key.
+// What was spent in a range of days, by any one or two dimensions. The address holds the choice.
 
-import { get } from "./api.js";
-import { chart } from "./chart.js";
-import { h } from "./dom.js";
-import { compact, count, dollars, percent, plural, spend, sum } from "./format.js";
-import { card, empty, heading, legend, table, toPlayground } from "./parts.js";
+import { get, queryString, Refusal, request } from "./api.js";
+import { fill, h } from "./dom.js";
+import { count, percent, spend } from "./format.js";
+import { empty, field, heading, notice, select, table, toPlayground } from "./parts.js";
+import { DAY, dearestFirst, grouped, NO_TARGET, trend } from "./trend.js";
+import { searchUrl } from "./turns.js";
 
-const RANGES = { 1: "24 hours", 7: "7 days", 30: "30 days", 90: "90 days" };
-const COLOURS = 5; // Any further models share one colour.
-const tokens = (row) => row.input + row.output;
-const bySize = (rows) => rows.toSorted((a, b) => b.cost - a.cost || tokens(b) - tokens(a));
+const RANGES = { 1: "Today", 7: "7 days", 30: "30 days", 90: "90 days" };
+// `none` names the requests that had no such thing, and `filter` is the dimension's name in a search of turns.
+const DIMENSIONS = {
+  key: { label: "Key", none: "(no key)", filter: "key" },
+  team: { label: "Team", none: "(no team)", filter: "team" },
+  end_user: { label: "End user", none: "(no end user)", filter: "user" },
+  tag: { label: "Tag", none: "(no tag)", filter: "tag" },
+  target: { label: "Target that answered", none: NO_TARGET, filter: "target" },
+  model: { label: "Requested model", none: "(no model)", filter: "model" },
+};
+const MOST_ROWS = 200;
 
-export async function usage({ query: { days = "1" } }) {
-  const report = await get("console/api/usage", { days });
+const address = (query) => `#/usage?${queryString(query)}`;
+const daysAgo = (days) => new Date(Date.now() - days * DAY * 1000).toJSON()?.slice(0, 10);
+
+export async function usage({ about, query, go }) {
+  const days = query.since || query.until ? null : (query.days ?? "1");
+  const until = query.until || daysAgo(0);
+  const since = query.since || (days && daysAgo(days - 1)) || until;
+  const asked = [...new Set(query.by?.split(","))].filter((name) => Object.hasOwn(DIMENSIONS, name));
+  const by = asked.length ? asked.slice(0, 2) : about.key ? ["key", "target"] : ["target"];
   const ranges = Object.entries(RANGES).map(([value, label]) =>
     h(
       "a",
-      { id: `days-${value}`, href: `#/usage?days=${value}`, "aria-current": value === days && "true" },
+      {
+        id: `days-${value}`,
+        href: address({ days: value, by: query.by }),
+        "aria-current": value === days && "true",
+      },
       label,
     ),
   );
-  const nothing = empty(
-    "No usage in this period",
-    h("p", "Tokens and cost add up here by model and key."),
-    toPlayground(),
-  );
+  const found = await content({ since, until }, by).catch((error) => {
+    if (error.status !== 400) throw error;
+    return notice("bad", error.message);
+  });
   return h(
     "div.page",
     heading("Usage", h("div.segments", ranges)),
-    report.total.turns ? content(report) : h("section.card", nothing),
+    choices({ since, until, days }, by, go),
+    found,
   );
 }
 
-function content(report) {
-  const { total } = report;
-  const models = bySize(report.models);
-  const colour = (name) =>
-    `series-${Math.min(
-      COLOURS,
-      models.findIndex(({ model }) => model === name),
-    )}`;
-  const measure = (title, size, note, ...drawing) =>
-    card(title, h("p.big", size), h("p.muted.small", note), chart(title, ...drawing));
-  const over = (value, summary) => columns(report, colour, value, summary);
-  const costs = over((row) => row.cost, spend).map((column) => ({ ...column, unknown: column.unpriced > 0 }));
-  const keyed = report.keys.some(({ key }) => key);
+function choices({ since, until, days }, by, go) {
+  const date = (name, value) => h("input", { id: name, name, type: "date", value, required: true });
+  const options = Object.entries(DIMENSIONS).map(([name, { label }]) => [name, label]);
+  const onsubmit = (event) => {
+    event.preventDefault();
+    const { first, second, ...dates } = Object.fromEntries(new FormData(form));
+    // While the dates are untouched, an address for "today" goes on meaning today.
+    const range = days && dates.since === since && dates.until === until ? { days } : dates;
+    go(address({ ...range, by: [first, second].filter(Boolean).join() }));
+  };
+  const form = h(
+    "form.filters.grouping",
+    { onsubmit },
+    field("From (UTC)", date("since", since)),
+    field("To (UTC)", date("until", until)),
+    field("Group by", select({ id: "first", name: "first" }, options, by[0])),
+    field("Then by", select({ id: "second", name: "second" }, [["", "Nothing"], ...options], by[1])),
+    h("button.primary", { id: "show" }, "Show"),
+  );
+  return form;
+}
+
+async function content(range, by) {
+  if (range.since > range.until) return notice("bad", "“From” must not be later than “To”.");
+  const unit = range.since === range.until ? "hour" : "day";
+  const query = { ...range, group_by: by.join() };
+  // The charts have their own sums. Those of the table can't be added up, since tags overlap.
+  const [report, series] = await Promise.all([
+    get("admin/usage", query),
+    get("admin/usage", { ...range, group_by: `${unit},target` }),
+  ]);
+  if (!report.data.length) {
+    const hint = h("p", "Tokens and cost add up here by key, team, end user, tag and model.");
+    return h("section.card", empty("No usage in this period", hint, toPlayground()));
+  }
+  const notes = [
+    report.data.length > MOST_ROWS &&
+      `These are the ${MOST_ROWS} dearest of ${count(report.data.length)} rows. The total and the CSV have all.`,
+    by.includes("tag") && "A request with several tags is in the row of each, and once in the total.",
+    by.includes("target") && "A request that used several targets counts at its last, and costs at each.",
+    "Days and hours are UTC's, as they are for budgets.",
+  ];
   return [
-    h(
-      "div.charts",
-      measure(
-        "Cost",
-        spend(total),
-        total.unpriced
-          ? `${plural(total.unpriced, "request")} had no known price.`
-          : "Every request had a price.",
-        costs,
-        dollars,
-      ),
-      measure(
-        "Tokens",
-        compact(tokens(total)),
-        `${compact(total.input)} in, ${compact(total.output)} out.`,
-        over(tokens, (row) => count(tokens(row))),
-        compact,
-        1,
-      ),
-      measure(
-        "Requests",
-        count(total.turns),
-        total.estimated
-          ? `${count(total.estimated)} failed, were cancelled or have estimated counts.`
-          : "Turns and embeddings.",
-        over(
-          (row) => row.turns,
-          (row) => count(row.turns),
-        ),
-        compact,
-        1,
-      ),
-    ),
-    legend([
-      ...models.slice(0, COLOURS).map(({ model }) => [colour(model), model]),
-      ...(models.length > COLOURS ? [[`series-${COLOURS}`, "Others"]] : []),
-      ...(total.unpriced ? [["unknown", "Cost not known"]] : []),
-    ]),
-    h(
-      "section.card.flush",
-      breakdown("Model", (row) => row.model, models),
-    ),
-    keyed &&
-      h(
-        "section.card.flush",
-        breakdown("Key", (row) => row.key || "(no key)", bySize(report.keys)),
-      ),
-    report.period > 3600 && h("p.muted.small", "Days are UTC's, as they are for budgets."),
+    trend(series, unit),
+    h("section.card.flush.breakdown", { "aria-label": "Breakdown" }, breakdown(report, by)),
+    h("div.heading", h("p.muted.small", notes.filter(Boolean).join(" ")), download(query)),
   ];
 }
 
-function columns({ starts, series, period }, colour, value, summary) {
-  const style =
-    period > 3600
-      ? { month: "short", day: "numeric", timeZone: "UTC" }
-      : { timeStyle: "short", hourCycle: "h23" };
-  return starts.map((start) => {
-    const rows = series.filter((row) => row.start === start);
-    const names = ["turns", "input", "output", "cost", "unpriced"];
-    const total = Object.fromEntries(names.map((name) => [name, sum(rows.map((row) => row[name]))]));
-    const parts = rows.map((row) => ({ colour: colour(row.model), value: value(row) }));
-    return {
-      label: new Date(start * 1000).toLocaleString(undefined, style),
-      summary: summary(total),
-      parts: parts.sort((a, b) => a.colour.localeCompare(b.colour)),
-      unpriced: total.unpriced,
+function breakdown({ data, total, since, until }, by) {
+  const dearest = data.toSorted(dearestFirst).slice(0, MOST_ROWS);
+  const dimension = (name, index) => {
+    const { label, none, filter } = DIMENSIONS[name];
+    const cell = (row) => {
+      if (row === total) return index === 0 && "Total";
+      if (row[name] === null) return h("span.muted", none);
+      return h("a", { href: searchUrl({ [filter]: row[name], since, until }) }, row[name]);
     };
-  });
-}
-
-function breakdown(title, name, rows) {
+    return [label, cell, "name"];
+  };
   const columns = [
-    [title, name],
+    ...by.map(dimension),
     ["Requests", (row) => count(row.turns), "figure"],
     ["Input", (row) => count(row.input), "figure"],
-    ["From cache", (row) => (row.input ? percent(row.cache_read, row.input) : "–"), "figure.wide"],
+    ["From cache", (row) => (row.input ? percent(row.cache_read, row.input) : "–"), "figure"],
     ["Output", (row) => count(row.output), "figure"],
-    ["Reasoning", (row) => count(row.reasoning), "figure.wide"],
+    ["Reasoning", (row) => count(row.reasoning), "figure"],
     ["Cost", spend, "figure"],
   ];
-  return table(columns, rows);
+  return table(columns, [...grouped(dearest, by[0]).flatMap(([, rows]) => rows), total]);
+}
+
+/** A plain link could not carry the admin's key, so the file is fetched and then handed to the browser. */
+function download(query) {
+  const problem = h("div");
+  const save = async () => {
+    fill(problem);
+    const response = await request(`admin/usage?${queryString({ ...query, format: "csv" })}`);
+    if (!response.ok) throw new Refusal(response.status, await response.json().catch(() => null));
+    const href = URL.createObjectURL(await response.blob());
+    h("a", { href, download: `usage-${query.since}-to-${query.until}.csv` }).click();
+    URL.revokeObjectURL(href);
+  };
+  const onclick = () => save().catch((error) => fill(problem, notice("bad", error.message)));
+  return h("div.row", problem, h("button", { id: "csv", onclick }, "Download CSV"));
 }
