@@ -2,7 +2,7 @@ from argparse import Namespace
 from pathlib import Path
 
 from gateway.config.load import load
-from gateway.store import cleanup
+from gateway.store import cleanup, files
 from gateway.store.database import Database
 
 
@@ -13,6 +13,8 @@ def run(args: Namespace, file: Path | None) -> None:
         return
     erased = database.run(not args.dry_run, cleanup.erase, args.key, args.user, args.dry_run)
     if not args.dry_run:
+        while database.run(True, files.sweep):
+            pass
         database.run(False, cleanup.scrub)
     print("Would erase:" if args.dry_run else "Erased:")
     for table, count in erased.rows.items():

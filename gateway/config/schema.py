@@ -243,6 +243,8 @@ class RetentionConfig(Section):
     """Hidden tool rounds and signed reasoning."""
     conversations: Days = None
     """From a conversation's last turn."""
+    files: Days = 30
+    """Uploaded files that set no `expires_after`."""
     turns: Days = 14
     """The record of each turn."""
 

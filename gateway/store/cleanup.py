@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import orjson
 from sqlalchemy import ColumnElement, Connection, Table, delete, func, select
 
-from gateway.store import conversations, ledger, responses
+from gateway.store import conversations, files, ledger, responses
 from gateway.store import tables as t
 
 _BATCH = 500
@@ -18,7 +18,7 @@ def sweep(connection: Connection) -> bool:
     for table in (t.recall, t.approvals, t.turns):
         old = select(table.c.id).where(table.c.expires_at <= time.time()).limit(_BATCH)
         counts.append(connection.execute(delete(table).where(table.c.id.in_(old))).rowcount)
-    return _BATCH in counts
+    return files.sweep(connection) or _BATCH in counts
 
 
 @dataclass(slots=True)
@@ -33,6 +33,7 @@ def erase(connection: Connection, key: str, user: str | None, dry_run: bool) -> 
 
     Replies can quote the user, so a conversation that they spoke in is deleted whole, whoever else spoke.
     So is every response that was made in such a conversation, or that continues one of theirs.
+    Files are too large for one transaction, so they are only expired, and `files.sweep` must follow.
     """
 
     def theirs(table: Table) -> ColumnElement[bool]:
@@ -66,8 +67,10 @@ def erase(connection: Connection, key: str, user: str | None, dry_run: bool) -> 
         if "upstream_ids" in table.c:
             for ids in connection.scalars(select(table.c.upstream_ids).where(which)):
                 upstream_ids += orjson.loads(ids)
+    counts["files"] = connection.scalar(select(func.count()).where(theirs(t.files))) or 0
     anonymised = ledger.anonymise(connection, theirs(t.usage), dry_run)
     if not dry_run:
+        files.expire(connection, theirs(t.files))
         # The conversations are deleted first, so their entries are then found as orphans.
         to_delete[t.entries] = (entry.owner == key) & entry.conversation_id.not_in(select(conversation.id))
         for table, which in to_delete.items():

@@ -79,6 +79,17 @@ class Tree:
         return self.entries.get(item_id) or next(held, None)
 
 
+@dataclass(slots=True)
+class File:
+    id: str
+    created_at: float
+    expires_at: float | None
+    name: str
+    purpose: str
+    mime: str
+    size: int
+
+
 def expiry(days: float | None) -> float | None:
     return None if days is None else time.time() + days * 86400
 

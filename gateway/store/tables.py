@@ -109,6 +109,27 @@ turns = _owned(
 )
 Index("ix_turns_created_at", turns.c.created_at)
 
+files = _owned(
+    "files",
+    _column(
+        "expires_at", Double, True, index=True
+    ),  # Until the file is complete, this is its writer's lease.
+    _column("complete", Boolean),
+    _column("name", Text),
+    _column("purpose", Text),
+    _column("mime", Text),
+    _column("size", BigInteger),
+)
+Index("ix_files_owner", files.c.owner, files.c.id)
+
+file_chunks = Table(
+    "file_chunks",
+    metadata,
+    _column("file_id", Text, primary_key=True),
+    _column("start", BigInteger, primary_key=True),  # The offset of the chunk's first byte.
+    _column("data", LargeBinary),
+)
+
 COUNTS = ("turns", "input", "output", "cache_read", "cache_write", "reasoning", "estimated", "unpriced")
 usage = Table(
     "usage",

@@ -1,4 +1,4 @@
-"""Teams, rotation, the audit trail, and usage by target, team and tags."""
+"""Teams, rotation, the audit trail, files, and usage by target, team and tags."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -12,6 +12,7 @@ def upgrade() -> None:
     _add_accounts()
     _widen_usage()
     _add_spend()
+    _add_files()
 
 
 def _add_accounts() -> None:
@@ -52,6 +53,26 @@ def _widen_usage() -> None:
     )
     op.drop_table("old_usage")
     op.create_index("ix_usage_hour", "usage", ["hour"])
+
+
+def _add_files() -> None:
+    op.create_table(
+        "files",
+        sa.Column("id", sa.Text(), primary_key=True),
+        *(sa.Column(name, sa.Text(), nullable=False) for name in ("owner", "end_user")),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.Column("expires_at", sa.Double(), index=True),
+        sa.Column("complete", sa.Boolean(), nullable=False),
+        *(sa.Column(name, sa.Text(), nullable=False) for name in ("name", "purpose", "mime")),
+        sa.Column("size", sa.BigInteger(), nullable=False),
+    )
+    op.create_index("ix_files_owner", "files", ["owner", "id"])
+    op.create_table(
+        "file_chunks",
+        sa.Column("file_id", sa.Text(), primary_key=True),
+        sa.Column("start", sa.BigInteger(), primary_key=True),
+        sa.Column("data", sa.LargeBinary(), nullable=False),
+    )
 
 
 def _add_spend() -> None:
