@@ -1,18 +1,28 @@
-"""Write and read a stored file a chunk at a time. Importing this does not load SQLAlchemy."""
+"""Write, read and remove a stored file a chunk at a time. Importing this does not load SQLAlchemy."""
 
+from __future__ import annotations
+
+import asyncio
+import re
 import secrets
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from io import BytesIO
+from typing import TYPE_CHECKING
 
 from gateway import store
 from gateway.store.database import Database, StoreFailure
 from gateway.store.rows import File, Owner
 
+if TYPE_CHECKING:
+    from sqlalchemy import Connection
+
 CHUNK = 256 * 1024
 ID_PREFIX = "file-tg-"  # No provider's id has a second hyphen.
+SWEEP_PAUSE = 0.02  # Other processes poll for SQLite's write lock, and would miss a shorter gap.
+is_file_id = re.compile(ID_PREFIX + "[0-9a-f]{30}").fullmatch
 
 
 def new_file(name: str, purpose: str, mime: str, lifetime: float | None, size: int = 0) -> File:
@@ -81,3 +91,9 @@ async def read_lines(
                 pieces, size = [], 0
     if size:
         yield b"".join(pieces) if size <= limit else None
+
+
+async def sweep_all(database: Database, sweep: Callable[[Connection], bool]) -> None:
+    """Run a sweep until nothing remains, and let other writers in between its transactions."""
+    while await database.write(sweep):  # noqa: ASYNC110
+        await asyncio.sleep(SWEEP_PAUSE)

@@ -112,10 +112,10 @@ def expire(connection: Connection, which: ColumnElement[bool]) -> int:
 
 def sweep(connection: Connection, file_id: str | None = None) -> bool:
     """Remove a few megabytes of expired files, or of that one. Returns True if more may remain."""
-    expired = select(_c.id).where(_c.expires_at <= time.time()).limit(_SWEEP_CHUNKS)
+    expired = select(_c.id).where(_c.expires_at <= time.time()).order_by(_c.expires_at, _c.id)
     if file_id:
         expired = expired.where(_c.id == file_id)
-    ids = connection.scalars(expired.with_for_update()).all()
+    ids = connection.scalars(expired.limit(_SWEEP_CHUNKS).with_for_update()).all()
     room = _SWEEP_CHUNKS
     for each in ids:
         theirs = _chunk.file_id == each

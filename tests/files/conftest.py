@@ -1,0 +1,1 @@
+from tests.store.fixtures import _shared, client, gateway, kind, shared, store  # noqa: F401
