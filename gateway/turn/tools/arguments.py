@@ -2,14 +2,12 @@
 
 import json
 import re
-from collections.abc import Iterator
-from contextvars import ContextVar
-from fractions import Fraction
-from functools import cache, lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import orjson
 
+from gateway.tools.threads import Threads
 from translators.fit.schemas.loosen import loosen
 from translators.fit.schemas.nodes import DEFINITIONS, rewrite, types_of, without
 from translators.fit.schemas.normalise import normalise
@@ -19,9 +17,8 @@ from translators.transcript.rounds import head_and_tail
 
 _MAX_STRING_LAYERS = 4  # A stringified value can hold others.
 _POSIX_CLASS = re.compile(r"\[:\^?[a-z]+:\]").search
-_SPARE_REFERENCES = 2000
-# Shared references can make a check take exponential time, so each check may follow only so many.
-_references_left: ContextVar[int] = ContextVar("references_left")
+CHECK_SECONDS = 1.0  # A check may take this much CPU.
+_QUICK_SECONDS = 0.002  # Nearly every check ends within this, which spares it the cost of a thread.
 
 _Repair = tuple[list[str | int], Any]  # The path of a string, and the value that it spells.
 
@@ -30,7 +27,19 @@ class BadArguments(Exception):
     """The message is for the model."""
 
 
-def checked(arguments: str, schema: Json) -> Json:
+class SlowCheck(BadArguments):
+    """The check was stopped, so the arguments may be good or bad."""
+
+
+async def checked_aside(arguments: str, schema: Json, threads: Threads) -> Json:
+    """Like `checked`, but a check that would hold up the event loop is run in a thread."""
+    try:
+        return checked(arguments, schema, _QUICK_SECONDS)
+    except SlowCheck:
+        return await threads.run(partial(checked, arguments, schema, CHECK_SECONDS), lambda: None)
+
+
+def checked(arguments: str, schema: Json, seconds: float = CHECK_SECONDS) -> Json:
     """The arguments as plain Python values, with exact integers."""
     quoted = head_and_tail(arguments, 2000)
     parsed = _parse(arguments or "{}")
@@ -38,8 +47,14 @@ def checked(arguments: str, schema: Json) -> Json:
         parsed = _parse(parsed)
     if not isinstance(parsed, dict):
         raise BadArguments(f"The tool did not run: its arguments must be a JSON object. You sent: {quoted}")
-    _references_left.set(_SPARE_REFERENCES + len(arguments))
-    if problem := _problem(parsed, schema):
+    try:
+        problem = _problem(parsed, schema, seconds)
+    except TimeoutError:
+        raise SlowCheck(
+            f"The tool did not run: checking its arguments against its schema took over {seconds:g} s. "
+            f"Send shorter or simpler ones, and mind the schema's patterns. You sent: {quoted}"
+        ) from None
+    if problem:
         raise BadArguments(f"The tool did not run: {problem}. You sent: {quoted}")
     return parsed
 
@@ -54,12 +69,15 @@ def _parse(text: str) -> Any:
         return None
 
 
-def _problem(arguments: Json, schema: Json) -> str:
+def _problem(arguments: Json, schema: Json, seconds: float) -> str:
     """What is wrong with the arguments, once their stringified arrays and objects are parsed in place."""
     from jsonschema.exceptions import best_match  # It is slow to import, and many gateways run no tools.
 
+    from gateway.turn.tools.validator import allow
+
     try:
         validator = _validator(orjson.dumps(schema))
+        allow(seconds)
         errors = list(validator.iter_errors(arguments))
         for _ in range(_MAX_STRING_LAYERS):
             if not (repairs := [repair for error in errors for repair in _repairs(error)]):
@@ -71,8 +89,10 @@ def _problem(arguments: Json, schema: Json) -> str:
                 holder[last] = value
             errors = list(validator.iter_errors(arguments))
         error = best_match(errors)
+    except TimeoutError:
+        raise
     except Exception:
-        return ""  # The schema is broken or too costly, so the tool must check its own arguments.
+        return ""  # The schema is broken, so the tool must check its own arguments.
     if error is None:
         return ""
     return f"{head_and_tail(error.message, 500)} (at {error.json_path})"
@@ -96,6 +116,8 @@ def _repairs(error: Any) -> list[_Repair]:
 def _validator(schema_json: bytes) -> Any:
     from referencing import Registry
 
+    from gateway.turn.tools.validator import Validator
+
     original = loads_exact(schema_json)
     old_draft = "/draft-0" in str(original.get("$schema"))
 
@@ -104,9 +126,14 @@ def _validator(schema_json: bytes) -> Any:
             return {key: node[key] for key in ("$ref", *DEFINITIONS) if key in node}
         return without(node, ("$schema",))  # It would make jsonschema switch to a validator of its own.
 
-    schema = loosen(rewrite(normalise(original, {})[0], as_declared), _foreign_patterns, {})
+    def unchecked(node: Json) -> list[str]:
+        # For this keyword jsonschema matches `patternProperties` with `re`, which no deadline can stop.
+        unstoppable = "unevaluatedProperties" in node and b'"patternProperties"' in schema_json
+        return _foreign_patterns(node) + (["unevaluatedProperties"] if unstoppable else [])
+
+    schema = loosen(rewrite(normalise(original, {})[0], as_declared), unchecked, {})
     # An empty registry, or a remote reference would be fetched.
-    return _validator_class()(json.loads(orjson.dumps(schema)), registry=Registry())
+    return Validator(json.loads(orjson.dumps(schema)), registry=Registry())
 
 
 def _foreign_patterns(node: Json) -> list[str]:
@@ -123,23 +150,3 @@ def _compiles(pattern: str) -> bool:
     except (re.error, OverflowError):
         return False
     return True
-
-
-@cache
-def _validator_class() -> Any:
-    from jsonschema import Draft202012Validator, ValidationError
-    from jsonschema.validators import extend
-
-    def multiple_of(validator: Any, step: float, value: Any, schema: Json) -> Iterator[Any]:
-        # A float's `repr` has the decimal digits that were written, which its binary value only nears.
-        if validator.is_type(value, "number") and Fraction(repr(value)) % Fraction(repr(step)):
-            yield ValidationError(f"{value!r} is not a multiple of {step}")
-
-    def reference(validator: Any, target: str, value: Any, schema: Json) -> Any:
-        if (left := _references_left.get()) == 0:
-            raise RecursionError
-        _references_left.set(left - 1)
-        return Draft202012Validator.VALIDATORS["$ref"](validator, target, value, schema)
-
-    keywords = {"multipleOf": multiple_of, "$ref": reference}
-    return extend(Draft202012Validator, keywords)  # type: ignore[no-untyped-call]

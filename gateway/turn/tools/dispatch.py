@@ -9,9 +9,10 @@ from dataclasses import dataclass
 from gateway.config.schema import TurnConfig
 from gateway.guards.guards import Guards
 from gateway.tools.base import Output
+from gateway.tools.threads import Threads
 from gateway.turn.output import TurnOutput
 from gateway.turn.tools import search
-from gateway.turn.tools.arguments import BadArguments, checked
+from gateway.turn.tools.arguments import BadArguments, SlowCheck, checked_aside
 from gateway.turn.tools.toolbox import Runnable, Toolbox
 from translators.events import ToolCall, ToolOutput
 from translators.items import Call, Item, Json, Part, Result, Text, text_of, to_json
@@ -42,14 +43,17 @@ class Dispatcher:
         self._loaded = {name for item in history if isinstance(item, Result) for name in item.loads or ()}
         self._results: dict[tuple[str, bytes], asyncio.Task[Output]] = {}
         self._slots = asyncio.Semaphore(limits.parallel_tools or 2**31)
+        self._checking = Threads(1)  # A turn's slow checks wait for each other, and for no other turn's.
 
-    def awaits_approval(self, call: Call) -> bool:
+    async def awaits_approval(self, call: Call) -> bool:
         """A call that would not run anyway is not worth asking about."""
         runnable = self._toolbox.runnable.get(call.name)
         if runnable is None or not runnable.needs_approval or self._is_switched_off(call.name):
             return False
         try:
-            checked(call.arguments, runnable.tool.schema)
+            await self._checked(call, runnable.tool.schema)
+        except SlowCheck:
+            return True  # The next check may end in time, and the call must not then run unapproved.
         except BadArguments:
             return False
         return True
@@ -112,14 +116,14 @@ class Dispatcher:
             return [Text(f"Not run. {_SWITCHED_OFF}")], "refused"
         try:
             if call.name == toolbox.search_name:
-                found = toolbox.index.find(checked(call.arguments, search.SCHEMA)["query"])
+                found = toolbox.index.find((await self._checked(call, search.SCHEMA))["query"])
                 job.loads = [tool.name for tool in found] or None
                 self._loaded.update(job.loads or ())
                 return [Text(search.describe(found))], "ok"
             if (runnable := toolbox.runnable.get(call.name)) is None:
                 hint = f" Use {toolbox.search_name} to find one." if toolbox.search_name else ""
                 return [Text(f"Unknown tool: there is none named '{call.name[:200]}'.{hint}")], "unknown"
-            arguments = checked(call.arguments, runnable.tool.schema)
+            arguments = await self._checked(call, runnable.tool.schema)
         except BadArguments as problem:
             # The model had to guess, and not every wire can show it the tool after this result.
             schema = f"\nIts schema: {to_json(toolbox.deferred[call.name].schema)}" if not_loaded else ""
@@ -127,6 +131,9 @@ class Dispatcher:
         output = await self._once(call.name, runnable, arguments)
         empty = all(isinstance(part, Text) and not part.text.strip() for part in output.parts)
         return [Text("(no output)")] if empty else output.parts, output.status
+
+    async def _checked(self, call: Call, schema: Json) -> Json:
+        return await checked_aside(call.arguments, schema, self._checking)
 
     async def _once(self, name: str, runnable: Runnable, arguments: Json) -> Output:
         if not runnable.tool.idempotent:

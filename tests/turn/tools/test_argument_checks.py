@@ -69,11 +69,6 @@ def test_arguments_that_are_stringified_whole_are_parsed():
     assert checked(json.dumps('{"a": 1}'), {"type": "object"}) == {"a": 1}
 
 
-def test_a_check_that_would_never_end_is_left_to_the_tool():
-    levels = {f"d{n}": {"anyOf": [{"$ref": f"#/$defs/d{n + 1}"}] * 2} for n in range(60)}
-    assert check({"$ref": "#/$defs/d0"}, 1, **{"$defs": {**levels, "d60": {"type": "string"}}}) == 1
-
-
 def test_an_mcp_tool_gets_a_big_integer_whole(gateway, sim):
     sim.script(MODEL, Reply(Call("add", json.dumps({"a": BIG, "b": -(BIG - 2)}))), Reply("Done."))
     assert outputs(Client(gateway, tools=[server("remote")]).say()) == ["2"]
