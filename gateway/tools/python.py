@@ -3,8 +3,10 @@
 import asyncio
 import inspect
 import logging
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -21,7 +23,7 @@ from translators.items import Json
 
 log = logging.getLogger(__name__)
 
-THREADS = 32  # Each server has this many, so that one file's stuck calls don't starve another's.
+THREADS = 32  # A tool has this many for each key, so that stuck calls starve no other tool or key.
 CANCEL_GRACE = 1.0  # A timed-out call has this many seconds to unwind before it is abandoned.
 
 
@@ -53,7 +55,7 @@ class PythonServer:
             )
             for name, function in sorted(self._functions.items())
         )
-        self._threads = Threads(THREADS)
+        self._threads: dict[tuple[str, str | None], Threads] = defaultdict(partial(Threads, THREADS))
 
     async def list(self, context: ToolContext) -> Listing:
         return self._tools
@@ -61,7 +63,7 @@ class PythonServer:
     async def call(
         self, tool: ServerTool, arguments: Json, context: ToolContext, timeout: float | None
     ) -> Output:
-        run = _Run(tool, self._threads)
+        run = _Run(tool, self._threads[tool.name, context.key])
         task, timed_out = await run_in_task(run.output(self._functions, arguments, context), timeout)
         if not timed_out:
             return failure("The tool raised CancelledError.") if task.cancelled() else task.result()

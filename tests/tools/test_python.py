@@ -234,11 +234,9 @@ async def test_a_stuck_thread_keeps_its_slot_and_abandoned_calls_never_start(loa
     file = load("""
         release, ran = threading.Event(), []
         @tool
-        def block(): release.wait(30)
-        @tool
-        def note(n: int): ran.append(n)
+        def note(n: int): ran.append(n) if n else release.wait(30)
     """)
-    running = await file.call("block", timeout=0.05)
+    running = await file.call("note", {"n": 0}, timeout=0.05)
     assert running.status == "timeout" and "outcome is unknown" in text_of(running.parts)
     cancelled = asyncio.create_task(file.call("note", {"n": 1}))
     queued = await file.call("note", {"n": 2}, timeout=0.05)
@@ -248,6 +246,21 @@ async def test_a_stuck_thread_keeps_its_slot_and_abandoned_calls_never_start(loa
     file["release"].set()
     await file.call("note", {"n": 3})
     assert file["ran"] == [3]
+
+
+async def test_stuck_calls_starve_no_other_tool_and_no_other_key(load):
+    file = load("""
+        release = threading.Event()
+        @tool
+        def block(stuck: bool = True): return release.wait(30) if stuck else "free"
+        @tool
+        def other(): return "fine"
+    """)
+    await asyncio.gather(*(file.call("block", timeout=0.05) for _ in range(python.THREADS)))
+    other = await file.call("other", timeout=2)
+    theirs = await file.server.call((await file.tools())["block"], {"stuck": False}, ToolContext("b"), 2)
+    file["release"].set()
+    assert (text_of(other.parts), text_of(theirs.parts)) == ("fine", "free")
 
 
 async def test_a_sync_tool_sees_the_callers_context_variables(load):
