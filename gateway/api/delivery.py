@@ -81,6 +81,7 @@ class Delivery:
             await self._end(ending)
         finally:  # A timer that is left running would drop a later request on this connection.
             timer.cancel()
+        self._exchange.await_reading(self._limits.send_timeout)
 
     async def _end(self, ending: Ending) -> None:
         exchange, reply = self._exchange, self._reply

@@ -3,11 +3,13 @@
 import asyncio
 from collections.abc import Iterable
 from math import inf
+from typing import Any
 from urllib.parse import parse_qs
 
 import orjson
 from starlette.types import Receive, Scope, Send
 
+from gateway.api.http_protocol import HttpProtocol
 from gateway.store.rows import new_token
 from translators.errors import Failure
 from translators.items import Json
@@ -16,7 +18,6 @@ from translators.surfaces.fields import read_body
 from translators.surfaces.reply import openai_error
 from translators.surfaces.surface import Surface
 
-_BODY_SILENCE = 60
 _SESSION_HEADERS = (b"x-claude-code-session-id", b"session-id", b"session_id", b"x-session-id")
 _TAG_HEADERS = frozenset(name.encode() for name in tags.HEADERS)
 JSON = b"application/json"
@@ -96,9 +97,7 @@ class Exchange:
         chunks: list[bytes] = []
         read = 0
         while max(size, read) <= limit:
-            timer = self.drop_after(_BODY_SILENCE)
             message = await self.receive()
-            timer.cancel()
             if message["type"] == "http.disconnect":
                 raise client_left()
             chunks.append(message["body"])
@@ -143,5 +142,14 @@ class Exchange:
 
     def drop(self) -> None:
         """Close the connection without waiting for the client to read. ASGI has no message for this."""
-        if transport := getattr(getattr(self.scope["server_send"], "__self__", None), "transport", None):
+        if transport := self._transport():
             transport.abort()
+
+    def await_reading(self, timeout: float | None) -> None:
+        """A send only fills a buffer, so the connection is told how long its client may leave that unread."""
+        transport = self._transport()
+        if transport and isinstance(protocol := transport.get_protocol(), HttpProtocol):
+            protocol.await_reading(timeout)
+
+    def _transport(self) -> Any:
+        return getattr(getattr(self.scope["server_send"], "__self__", None), "transport", None)

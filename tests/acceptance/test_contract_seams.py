@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from gateway.api import exchange
+from gateway.api import http_protocol
 from gateway.api.delivery import Delivery
 from gateway.simulator import Call, Raw, Reply, Text, Usage, body
 from tests.harness import MODELS, in_thread, providers, target
@@ -90,7 +90,7 @@ def connect(gateway):
 
 
 def test_a_body_that_stops_arriving_loses_its_connection(gateway, monkeypatch):
-    monkeypatch.setattr(exchange, "_BODY_SILENCE", 0.05)
+    monkeypatch.setattr(http_protocol, "PATIENCE", 0.05)
     with connect(gateway) as client:
         client.sendall(
             b"POST /v1/responses HTTP/1.1\r\nhost: localhost\r\nauthorization: Bearer rich\r\n"
@@ -100,7 +100,7 @@ def test_a_body_that_stops_arriving_loses_its_connection(gateway, monkeypatch):
 
 
 def test_a_body_that_has_arrived_is_no_longer_timed(gateway, sim, monkeypatch):
-    monkeypatch.setattr(exchange, "_BODY_SILENCE", 0.2)
+    monkeypatch.setattr(http_protocol, "PATIENCE", 0.2)
     sim.script(MODEL, lambda _: time.sleep(0.3) or Reply(Text("Late.")))
     assert gateway.ask("chat", TARGET, key="rich").status_code == 200
 

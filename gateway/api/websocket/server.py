@@ -3,7 +3,7 @@
 import asyncio
 from typing import Any
 
-from gateway.api.websocket.upgrades import HttpProtocol
+from gateway.api.http_protocol import HttpProtocol
 from gateway.config.schema import Config
 
 SHUTDOWN = "turngate.shutdown"  # A socket receives this message when the server begins to stop.
