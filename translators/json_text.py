@@ -7,6 +7,9 @@ from typing import Any
 
 import orjson
 
+MAX_VALUES = 1_000_000  # Parsed, a value takes up to a hundred bytes, however few it took as text.
+_SCAN = 1 << 20
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'",[{'))
 _DIGITS_AS_ZEROS = bytes.maketrans(b"123456789", b"000000000")
 _LONG_NUMBER = b"0" * 19
 # An escaped backslash or a whole surrogate pair is captured, so that only half of a pair is left over.
@@ -17,20 +20,47 @@ _STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"')
 _CONTROL_ESCAPES = {code: json.dumps(chr(code))[1:-1] for code in range(32)}
 
 
-def loads(data: bytes) -> Any:
+class TooManyValues(ValueError):
+    pass
+
+
+def most_values(text: str) -> int:
+    """The most values that this text can hold as JSON: each follows a comma or an opening bracket."""
+    return text.count(",") + text.count("[") + text.count("{")
+
+
+def _check_count(data: bytes, limit: int) -> None:
+    """Count commas and opening brackets outside strings, without building anything."""
+    if len(data.translate(None, _NOT_STRUCTURE)) <= limit:
+        return
+    marks = data.replace(b"\\\\", b"").replace(b'\\"', b"").translate(None, _NOT_STRUCTURE)
+    if marks.count(b'"') > 4 * limit:  # A value and its name have at most four quotes.
+        raise TooManyValues
+    count = quotes = 0
+    for start in range(0, len(marks), _SCAN):
+        pieces = marks[start : start + _SCAN].split(b'"')
+        count += sum(map(len, pieces[quotes % 2 :: 2]))
+        quotes += len(pieces) - 1
+        if count > limit:
+            raise TooManyValues
+
+
+def loads(data: bytes, max_values: int = MAX_VALUES) -> Any:
     """Half of a surrogate pair, which JavaScript leaves when it cuts an emoji, becomes U+FFFD."""
+    if len(data) > max_values:
+        _check_count(data, max_values)
     try:
         return orjson.loads(data)
     except orjson.JSONDecodeError:
         return orjson.loads(whole_characters(data))
 
 
-def loads_exact(data: bytes) -> Any:
+def loads_exact(data: bytes, max_values: int = MAX_VALUES) -> Any:
     """Like `loads`, for text that may hold a tool's arguments, and so an integer beyond 64 bits.
 
     orjson would round such an integer. It becomes a fragment, which orjson writes back digit for digit.
     """
-    value = loads(data)
+    value = loads(data, max_values)
     if _LONG_NUMBER not in data.translate(_DIGITS_AS_ZEROS):
         return value
     return json.loads(whole_characters(data), parse_int=_integer)
@@ -47,14 +77,19 @@ def mended_arguments(text: str) -> str:
     Models leave raw line breaks in strings, and models and clients encode the whole object a second time.
     """
     with suppress(ValueError, RecursionError):
-        inner, value = text, json.loads(text, strict=False)
+        inner, value = text, _loads_leniently(text)
         if isinstance(value, str):
-            inner, value = value, json.loads(value, strict=False)
+            inner, value = value, _loads_leniently(value)
         if isinstance(value, dict):
             mended = _STRING.sub(lambda found: found[0].translate(_CONTROL_ESCAPES), inner)
             loads(mended.encode())  # Unlike `json`, this refuses NaN.
             return mended
     return text
+
+
+def _loads_leniently(text: str) -> Any:
+    _check_count(text.encode(), MAX_VALUES)
+    return json.loads(text, strict=False)
 
 
 def _integer(digits: str) -> int | orjson.Fragment:

@@ -19,9 +19,9 @@ from gateway.providers import clouds
 from gateway.providers.chaining import Continuity
 from gateway.providers.pool import NETWORK_ERRORS, Pool, read_up_to
 from translators.errors import Failure, ProviderFailure
-from translators.json_text import loads
+from translators.json_text import TooManyValues, loads
 from translators.wires.errors import check_lookup, provider_error
-from translators.wires.reader import MAX_BODY, SHAPE_ERRORS
+from translators.wires.reader import MAX_BODY, MAX_REPLY_VALUES, SHAPE_ERRORS, too_many_values
 from translators.wires.registry import WIRES
 from translators.wires.sse import EventSplitter
 from translators.wires.wire import Lookup, WireRequest
@@ -118,7 +118,9 @@ class Provider:
                 try:
                     if response.status_code != 200:
                         raise await self.refusal(response)
-                    body = orjson.loads(await read_up_to(response, MAX_BODY))
+                    if len(data := await read_up_to(response, MAX_BODY)) > MAX_BODY:
+                        raise ProviderFailure("not_the_wire", f"the reply is over {MAX_BODY} bytes")
+                    body = loads(data, MAX_REPLY_VALUES)
                     check_lookup(body)
                     return lookup.read(body)
                 finally:
@@ -129,6 +131,8 @@ class Provider:
             raise self.tag_failure(ProviderFailure("timeout", f"no reply in {timeout:g} s")) from None
         except NETWORK_ERRORS:
             raise self.tag_failure(ProviderFailure("cut", "the reply was cut short")) from None
+        except TooManyValues:
+            raise self.tag_failure(too_many_values()) from None
         except SHAPE_ERRORS:
             message = "its reply is not the wire's. Check its base_url."
             raise self.tag_failure(ProviderFailure("not_the_wire", message)) from None

@@ -1,18 +1,21 @@
 """Read a client's JSON, with errors that name the field. A null is taken as absent."""
 
+import gc
 import json
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
+from itertools import islice
 from typing import Any, TypeVar
 
 import orjson
 
 from translators.errors import Failure, Invalid
 from translators.items import Json
-from translators.json_text import loads
+from translators.json_text import MAX_VALUES, TooManyValues, loads, most_values
 
 T = TypeVar("T")
 MAX_DEPTH = 128
+MAX_ITEMS = 100_000  # This is Anthropic's limit on messages, the highest that a provider states.
 _TOO_DEEP = f"is nested more than {MAX_DEPTH} levels deep"
 _NEXT_FIELD = re.compile(r'\s*[{,]\s*"((?:[^"\\]|\\.)*+)"\s*:\s*')
 _TYPE_NAMES = {str: "a string", int: "an integer", bool: "true or false", list: "an array", dict: "an object"}
@@ -21,18 +24,40 @@ _TYPE_NAMES = {str: "a string", int: "an integer", bool: "true or false", list: 
 def read_body(raw: bytes) -> Json:
     try:
         body = loads(raw.removeprefix(b"\xef\xbb\xbf"))
+    except TooManyValues:
+        raise _too_many(f"The body has more than {MAX_VALUES:,} JSON values.") from None
     except orjson.JSONDecodeError as error:
         if "depth" in error.msg and (name := _unfinished_field(error.doc[: error.pos])):
             raise Invalid(name[:100], _TOO_DEEP) from None
         raise Failure(400, "invalid_json", f"The body is not valid JSON: {error}.") from None
     if not isinstance(body, dict):
         raise Failure(400, "invalid_json", "The body must be a JSON object.")
-    # A small body with few brackets can't be too deep. For a large one, counting is slower than the check.
-    shallow = len(raw) < 4096 and raw.count(b"{") + raw.count(b"[") <= MAX_DEPTH
-    if not shallow and _too_deep(body):
+    if _too_deep(body):
         name = next(name for name, value in body.items() if _too_deep([value]))
         raise Invalid(name[:100], _TOO_DEEP)
+    if len(raw) > MAX_ITEMS:
+        _check_items(body)
+    if len(raw) > MAX_VALUES:
+        _check_arguments(body)
     return body
+
+
+def _too_many(message: str) -> Failure:
+    return Failure(413, "request_too_large", message)
+
+
+def _check_items(body: Json) -> None:
+    for name, value in body.items():
+        # An array of numbers is the tokens of one text.
+        if type(value) is list and len(value) > MAX_ITEMS and type(value[0]) is not int:
+            raise _too_many(f"'{name[:100]}' has more than {MAX_ITEMS:,} items.")
+
+
+def _check_arguments(body: Json) -> None:
+    """Calls' arguments are JSON in strings, which are parsed later and held all at once."""
+    texts = (each.get("arguments") for level in _levels(body) for each in level if type(each) is dict)
+    if sum(most_values(text) for text in texts if type(text) is str) > MAX_VALUES:
+        raise _too_many(f"The arguments of the body's tool calls have more than {MAX_VALUES:,} JSON values.")
 
 
 def _unfinished_field(start: str) -> str | None:
@@ -46,15 +71,15 @@ def _unfinished_field(start: str) -> str | None:
     return None
 
 
+def _levels(value: Any) -> Iterator[list[Any]]:
+    """The values at each depth. The collector lists them far faster than Python can, and reads no text."""
+    level = [value]
+    while level := gc.get_referents(*level):
+        yield level
+
+
 def _too_deep(value: Any) -> bool:
-    # orjson writes at most 254 levels, and finds that out far faster than a walk in Python would.
-    for _ in range(254 - MAX_DEPTH):
-        value = [value]
-    try:
-        orjson.dumps(value)
-    except orjson.JSONEncodeError:
-        return True
-    return False
+    return any(islice(_levels(value), MAX_DEPTH, None))
 
 
 def get(holder: Json, name: str, kind: type[T]) -> T | None:

@@ -5,7 +5,7 @@ from typing import Any
 
 from translators.errors import ProviderFailure, Warnings
 from translators.events import Stop
-from translators.json_text import loads_exact
+from translators.json_text import TooManyValues, loads_exact
 from translators.wires.empty import is_set
 from translators.wires.errors import check_envelope
 from translators.wires.step import Step
@@ -13,6 +13,10 @@ from translators.wires.surrogates import SurrogateJoiner
 from translators.wires.wire import Splitter, Wire
 
 MAX_BODY = 128 * 1024 * 1024
+# A stream spends about 300 bytes on each token, so these allow over 600,000 tokens.
+MAX_STREAM = 192 * 1024 * 1024
+MAX_FRAMES = 1_000_000
+MAX_REPLY_VALUES = 10_000_000  # 2,048 embeddings of 4,096 numbers fit.
 SHAPE_ERRORS = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 _IDLE = ("ping", "keepalive", "response.in_progress", "response.queued")
 # Some servers keep a stream alive with data that is not JSON. None of these can be part of a real frame.
@@ -35,6 +39,7 @@ class Reader:
         self._joiner = SurrogateJoiner()
         self._begun = False
         self._body = bytearray()
+        self._streamed = self._frames = 0
 
     @property
     def survives_a_break(self) -> bool:
@@ -54,7 +59,14 @@ class Reader:
             if len(self._body) > MAX_BODY:
                 raise ProviderFailure("not_the_wire", f"the reply is over {MAX_BODY} bytes")
             return True
-        return self._read_frames(self._joiner.feed(self._splitter.feed(chunk)))
+        frames = self._splitter.feed(chunk)
+        self._streamed += len(chunk)
+        self._frames += len(frames)
+        if self._streamed > MAX_STREAM or self._frames > MAX_FRAMES:
+            raise ProviderFailure(
+                "not_the_wire", f"the stream is over {MAX_STREAM} bytes or {MAX_FRAMES} frames"
+            )
+        return self._read_frames(self._joiner.feed(frames))
 
     def _read_frames(self, frames: list[bytes]) -> bool:
         progress = False
@@ -88,7 +100,10 @@ class Reader:
 
     def _parse(self, data: bytes) -> Any:
         """Parse a frame or a whole body, and deal with what is the same on every wire."""
-        value = loads_exact(data)
+        try:
+            value = loads_exact(data, MAX_REPLY_VALUES)
+        except TooManyValues:
+            raise too_many_values() from None
         if type(value) is dict:
             if "base_resp" in value or "success" in value or "code" in value or "msg" in value:
                 check_envelope(value)
@@ -146,9 +161,13 @@ class Reader:
         self.decoder.finished = True
 
 
+def too_many_values() -> ProviderFailure:
+    return ProviderFailure("not_the_wire", f"the reply has over {MAX_REPLY_VALUES} JSON values")
+
+
 def _is_json(data: bytes) -> bool:
     try:
-        loads_exact(data)
+        loads_exact(data, MAX_REPLY_VALUES)
     except SHAPE_ERRORS:
         return False
     return True

@@ -65,13 +65,22 @@ class _MendedBody(httpx2.AsyncByteStream):
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         if not self._original.headers.get("content-type", "").lower().startswith("text/event-stream"):
-            yield mended(await self._original.aread())
+            yield mended(await self._whole())
             return
         lines = Lines()
         async with aclosing(self._original.aiter_bytes()) as chunks:
             async for chunk in chunks:
                 yield lines.feed(chunk)
         yield lines.feed(b"", final=True)
+
+    async def _whole(self) -> bytes:
+        body = bytearray()
+        async with aclosing(self._original.aiter_bytes()) as chunks:
+            async for chunk in chunks:
+                body += chunk
+                if len(body) > MAX_EVENT:
+                    raise httpx2.ReadError(f"its reply is over {MAX_EVENT} bytes")
+        return bytes(body)
 
     async def aclose(self) -> None:
         await self._original.aclose()
