@@ -30,6 +30,7 @@ from gateway.runtime.reload.orders import Link
 from gateway.runtime.reload.version import ConfigFiles
 from gateway.store.database import Database, StoreFailure
 from gateway.telemetry.metrics import MULTIPROCESS, disable_multiprocess
+from gateway.telemetry.output import queue_standard_streams
 
 _MALLOC = {-3: 1 << 20, -1: 4 << 20, -8: 2}  # M_MMAP_THRESHOLD, M_TRIM_THRESHOLD and M_ARENA_MAX.
 _WORKER_ARGS = "TURNGATE_WORKER"
@@ -38,13 +39,15 @@ _WORKER_ARGS = "TURNGATE_WORKER"
 def run(args: Namespace, file: Path | None) -> None:
     if args.workers < 1 or not 0 <= args.port < 65536:
         sys.exit("turngate: --workers must be at least 1, and --port at most 65535")
+    queue_standard_streams()
     files = ConfigFiles(file, args.port)
     first = files.read()
     first.install()
     setup, coordinator = first.setup, Coordinator(first, files.read)
-    exposure = (
-        Exposure.LOOPBACK if _is_loopback(args.host) else Exposure.OPEN if args.no_auth else Exposure.KEYED
-    )
+    if _is_loopback(args.host):
+        exposure = Exposure.OPEN_LOOPBACK if args.no_auth else Exposure.LOOPBACK
+    else:
+        exposure = Exposure.OPEN if args.no_auth else Exposure.KEYED
     stored = not setup.config.keys and _has_stored_keys(setup, required=exposure is Exposure.KEYED)
     if exposure is Exposure.KEYED and not (setup.config.keys or stored):
         sys.exit(
@@ -58,6 +61,7 @@ def run(args: Namespace, file: Path | None) -> None:
         "port": args.port,
         "lifespan": "on",
         **socket_options(setup.config),
+        "log_config": None,  # A worker's handlers would be made before its streams are queued.
         "log_level": "warning",
         "access_log": False,
         "proxy_headers": False,
@@ -91,6 +95,7 @@ class _Supervisor(Multiprocess):
 
 def worker() -> App:
     """A worker starts from the supervisor's version, since the files may be newer, or broken."""
+    queue_standard_streams()
     address, exposure = orjson.loads(os.environ[_WORKER_ARGS])
     link = SupervisorLink(address)
     link.version.install()
