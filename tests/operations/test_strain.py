@@ -139,3 +139,15 @@ def test_output_that_nobody_reads_blocks_nothing(sim, tmp_path, workers):
             process.terminate()
             printed, logged = process.communicate(timeout=30)
     assert printed.count(b"x") >= 300_000 and b"Tool shout of noisy raised" in logged
+
+
+def test_frames_of_tiny_values_cannot_pile_up_on_a_websocket(serve, sim):
+    sim.script(MODELS[WIRE], Reply("Slow.", stall=20, stall_after="ending"))
+    with open_socket(serve(max_body=1_000_000), target(WIRE)) as socket:
+        socket.send()
+        socket.next()
+        for _ in range(3):
+            socket.send(padding=[[]] * 10_000)
+        while (frame := socket.next())["type"] != "error":
+            pass
+        assert refusal(frame) == (429, "too_many_waiting_responses")

@@ -100,3 +100,11 @@ def test_one_odd_entry_does_not_discard_a_python_tools_result(serve, sim, tmp_pa
     gateway = serve(tools={"mixed": {"python": str(tmp_path / "mixed.py")}})
     blocks, record = outputs(Client(gateway, tools=[server("mixed")]).say())
     assert blocks.startswith("Paid \ufffd") and "type Image" in blocks and json.loads(record)["paid"]
+
+
+@pytest.mark.parametrize("odd", ["json", "gzip"], indirect=True)
+async def test_a_reply_over_the_limit_fails_only_its_call(odd, monkeypatch):
+    say = (await odd.list(ANYONE))[-1]
+    monkeypatch.setattr("gateway.tools.mcp.transports.MAX_EVENT", 2000)
+    assert (await odd.call(say, {"result": json.dumps("x" * 3000)}, ANYONE, 20)).status == "error"
+    assert (await odd.call(say, {"result": '"Fine"'}, ANYONE, 20)).status == "ok"
