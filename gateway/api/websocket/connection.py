@@ -22,6 +22,7 @@ from gateway.state.memory import ConnectionMemory
 from gateway.turn.turn import Turn
 from translators.errors import Failure, Invalid
 from translators.items import Json
+from translators.json_text import most_values
 from translators.surfaces.fields import get, read_body
 
 log = logging.getLogger("turngate")
@@ -124,7 +125,7 @@ class Connection:
             frame = read_body(data)
             match frame.get("type"):
                 case "response.create":
-                    self._queue(frame, len(data), limit)
+                    self._queue(frame, _parsed_size(data) if self._waiting else len(data), limit)
                 case "response.steer":
                     if refused := await self._steering.receive(Steer(frame, len(data)), limit):
                         await self._report_unread(frame, refused)
@@ -200,3 +201,8 @@ class Connection:
     async def _refuse(self, frame: Json, failure: Failure) -> None:
         error, lane = error_frame(failure), frame.get("stream_id")
         await self._writer.send([with_field(error, "stream_id", lane) if type(lane) is str else error])
+
+
+def _parsed_size(data: bytes) -> int:
+    """A frame waits parsed, and tiny values then take far more memory than their text did."""
+    return max(len(data), 32 * most_values(data.decode()))

@@ -9,6 +9,7 @@ from dataclasses import astuple
 import orjson
 
 from translators.items import Origin, Reasoning
+from translators.json_text import loads
 
 MARK = "tg1."
 SEARCH_ID = "srvtoolu_tg1_"  # This begins the id of another provider's web search.
@@ -24,7 +25,7 @@ def read_signature(text: str, signature: str) -> Reasoning:
     """Reasoning whose label can't be read has no origin, so it goes back to no provider as signed."""
     label, _, own = signature.removeprefix(MARK).partition(".")
     try:
-        form, *origin = map(str, orjson.loads(urlsafe_b64decode(label)))
+        form, *origin = map(str, loads(urlsafe_b64decode(label)))
         return Reasoning(text, own, form, Origin(*origin))
     except (ValueError, TypeError):
         return Reasoning(text)
