@@ -40,17 +40,22 @@ def loosen(schema: Json, refused: Callable[[Json], Collection[str]], moved: dict
             if "anyOf" not in node and not refused({"anyOf": node["oneOf"]}):
                 moved["oneOf"] = None
                 out = as_any_of(out, "oneOf")
-        return move(out, keys, moved)
+        return move(out, keys, moved, node)
 
     return visit(schema)
 
 
-def move(node: Json, keys: Collection[str], moved: dict[str, None]) -> Json:
-    """Move these keywords of one node, where it has them."""
+def move(node: Json, keys: Collection[str], moved: dict[str, None], original: Json | None = None) -> Json:
+    """Move these keywords of one node, where it has them.
+
+    If its children were loosened first, the description quotes the `original` ones. Quoting their own
+    descriptions would double the backslashes at every level.
+    """
     gone = {each for key in keys if key in node for each in (key, *_COMPANIONS.get(key, ()))}
     if not gone:
         return node
-    told = {key: value for key, value in node.items() if key in gone and key not in _NOT_FOR_THE_MODEL}
+    quoted = node | (original or {})
+    told = {key: quoted[key] for key in node if key in gone and key not in _NOT_FOR_THE_MODEL}
     moved.update(dict.fromkeys(told))
     return described(without(node, gone), told) if told else without(node, gone)
 

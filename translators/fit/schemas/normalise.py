@@ -125,10 +125,13 @@ def _required(node: Json) -> None:
 
 def _dependencies(node: Json) -> None:
     if isinstance(node.get("dependencies"), dict):
+        moved: dict[str, Json] = {}
         for name, needed in node.pop("dependencies").items():
             needed = [needed] if isinstance(needed, str) else needed
             key = "dependentRequired" if isinstance(needed, list) else "dependentSchemas"
-            node[key] = {**mapping(node.get(key)), name: needed}
+            moved.setdefault(key, {})[name] = needed
+        for key, entries in moved.items():
+            node[key] = mapping(node.get(key)) | entries
 
 
 def _leftovers(node: Json) -> None:
