@@ -155,7 +155,7 @@ class Step:
             raise ValueError("a call needs a name")
         self.flush()
         self.begun = True
-        item = Call(str(call_id or ""), self.tool_name(name), "")
+        item = Call(as_text(call_id or ""), self.tool_name(name), "")
         call = OpenCall(len(self._calls), item, self.events)
         self.items.append(item)
         self._calls.append(call)

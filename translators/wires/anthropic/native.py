@@ -18,9 +18,17 @@ def decoder_for(step: Step) -> AnthropicDecoder:
     return NativeDecoder(step) if step.prompt.source else AnthropicDecoder(step)
 
 
+def _checked(block: Json) -> Json:
+    """A block passes on as it is, so the fields that the client's reply reads must have their usual types."""
+    text, citations = block.get("text") or "", block.get("citations") or []
+    if not (type(block["type"]) is str and type(text) is str and type(citations) is list):
+        raise TypeError("a block has the wrong shape")
+    return block
+
+
 class _OpenBlock:
     def __init__(self, start: Json, held: bool) -> None:
-        self.block: Json = dict(start["content_block"])
+        self.block: Json = dict(_checked(start["content_block"]))
         self.start: Json | None = {
             **start,
             "content_block": dict(self.block),
@@ -34,7 +42,7 @@ class _OpenBlock:
         elif delta["type"] == "citations_delta":
             self.block["citations"] = [*(self.block.get("citations") or ()), delta["citation"]]
         else:
-            self.block |= {name: value for name, value in delta.items() if name != "type"}
+            self.block |= {name: value for name, value in _checked(delta).items() if name != "type"}
 
     def finish(self) -> None:
         for field, pieces in self.pieces.items():
@@ -104,8 +112,8 @@ class NativeDecoder(AnthropicDecoder):
             self._report(NativeFrame(frame, None))
 
     def _read_message(self, message: Json) -> None:
-        self._fields |= {**message, "usage": message.get("usage") or {}}
-        self._held += message.get("content") or ()
+        self._fields |= {**message, "usage": dict(message.get("usage") or {})}
+        self._held += map(_checked, message.get("content") or ())
 
     def _on_delta(self, frame: Json) -> None:
         index, delta = frame["index"], frame["delta"]

@@ -1,0 +1,36 @@
+"""Replies with a field of the wrong type, which the reader must catch before a surface meets it."""
+
+import pytest
+
+from tests.harness import MODELS, target
+from tests.translators.wires.client import ask, hear
+from tests.translators.wires.frames import block, completion, events, message_start, whole
+
+START = message_start()
+END = [{"type": "message_delta", "delta": {"stop_reason": "end_turn"}}, {"type": "message_stop"}]
+CALL = block(0, {"type": "tool_use", "id": "a", "name": "look", "input": {}})
+TEXT = {"type": "text", "text": ""}
+
+
+@pytest.mark.parametrize(
+    ("reply", "code"),
+    [
+        (whole({"content": [{"type": None}]}), "provider_bad_reply"),
+        (events(START, *CALL, *block(1, {"type": 7}), *END), "provider_stream_damaged"),
+        (
+            events(START, *CALL, *block(1, TEXT, {"type": "new", "citations": 7}), *END),
+            "provider_stream_damaged",
+        ),
+    ],
+)
+def test_a_malformed_block_for_a_messages_client_is_the_providers_fault(gateway, sim, reply, code):
+    sim.script(MODELS["anthropic"], reply)
+    answer = ask(gateway, "messages", target("anthropic"), provider_stream="stream" in reply.content_type)
+    assert answer.status_code == 502
+    assert code in answer.text
+
+
+def test_a_call_id_that_is_a_long_number_keeps_its_digits(gateway, sim):
+    call = {"id": 10**30, "function": {"name": "look", "arguments": "{}"}}
+    sim.script(MODELS["openai-chat"], completion("tool_calls", tool_calls=[call]))
+    assert hear(ask(gateway, "chat", target("openai-chat"))).ids == [str(10**30)]
