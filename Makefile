@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install run test test-system test-live test-clients test-drift test-packaging lint format docs bench soak lock
+.PHONY: install run test test-system test-live test-clients test-drift test-packaging lint format docs bench soak fuzz lock
 
 install: .venv/installed
 
@@ -51,6 +51,9 @@ bench: install
 
 soak: install
 	$(BIN)/python -m bench.soak $(ARGS)
+
+fuzz: install
+	$(BIN)/python -m fuzz $(ARGS)
 
 # Needs uv. The runtime lock is the development lock, narrowed.
 UV ?= uv
