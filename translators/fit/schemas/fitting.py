@@ -12,7 +12,7 @@ from translators.fit.schemas.names import plain_names
 from translators.fit.schemas.narrow import narrow, with_items
 from translators.fit.schemas.nodes import rewrite, without
 from translators.fit.schemas.normalise import normalise
-from translators.fit.schemas.root import EndlessRoot, object_root, only_objects
+from translators.fit.schemas.root import MAX_INHERITED, CrowdedRoot, EndlessRoot, object_root, only_objects
 from translators.items import Json
 from translators.json_text import loads_exact
 
@@ -85,6 +85,8 @@ def fit_schema(schema: Json, use: Use, enforced: bool, dialect: Dialect) -> Fitt
             _cache.add((bytes(memoryview(text)), use, enforced, dialect), fitted)
     except EndlessRoot:
         raise Unusable("refers to itself at its root") from None
+    except CrowdedRoot:
+        raise Unusable(f"has over {MAX_INHERITED:,} required properties in its root's variants") from None
     except (RecursionError, orjson.JSONEncodeError):
         raise Unusable("is nested too deeply") from None
     return fitted

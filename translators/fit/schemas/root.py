@@ -15,11 +15,17 @@ from translators.items import Json, to_json
 
 _PARTS = (*UNIONS, "$ref")
 _MAX_WRAPPERS = 8
+# Each variant has its own copy of the required names that it inherits. This many are copied in all.
+MAX_INHERITED = 1_000_000
 _MERGED = ANNOTATIONS | {*_PARTS, *DEFINITIONS, "type", "properties", "required", "discriminator"}
 
 
 class EndlessRoot(Exception):
     """The root is one of its own variants, so no value could ever be checked against it."""
+
+
+class CrowdedRoot(Exception):
+    """The root's variants inherit more than `MAX_INHERITED` required names."""
 
 
 def object_root(schema: Json) -> tuple[Json, bool]:
@@ -73,6 +79,7 @@ class _Merger:
         self.properties: dict[str, Json] = {}  # Each property's schemas, by their text.
         self.looser = False
         self._root = root
+        self._inherited = 0
         self._required: dict[int, set[str] | None] = {}  # A node has None while it is being read.
 
     def gather(self, node: object) -> set[str]:
@@ -89,10 +96,17 @@ class _Merger:
         self.looser |= node is not self._root and not node.keys() <= _MERGED
         required = set(node.get("required", ()))
         for part in (*node.get("allOf", ()), resolve(self._root, node.get("$ref"))):
-            required |= self.gather(part)
+            required |= self._inherit(part)
         for key in ("anyOf", "oneOf"):
             if key in node:
-                required |= set.intersection(*map(self.gather, node[key]))
+                required |= set.intersection(*map(self._inherit, node[key]))
                 self.looser = True
         self._required[id(node)] = required
+        return required
+
+    def _inherit(self, part: object) -> set[str]:
+        required = self.gather(part)
+        self._inherited += len(required)
+        if self._inherited > MAX_INHERITED:
+            raise CrowdedRoot
         return required
