@@ -181,6 +181,8 @@ class Step:
         self.items = [item for item in self.items if item is not call.item]
 
     def media(self, media: Media) -> None:
+        for field in (media.mime, media.data, media.url):
+            _string(field)
         self.flush()
         self.items.append(Message("assistant", [media]))
         self.events.append(ev.Generated(media))

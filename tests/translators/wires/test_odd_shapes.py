@@ -30,6 +30,18 @@ def test_a_malformed_block_for_a_messages_client_is_the_providers_fault(gateway,
     assert code in answer.text
 
 
+def test_a_search_whose_action_is_no_object_still_reaches_a_messages_client(gateway, sim):
+    sim.script(MODELS["openai-responses"], whole({"output": [{"type": "web_search_call", "action": True}]}))
+    assert ask(gateway, "messages", target("openai-responses")).status_code == 200
+
+
+def test_an_image_that_is_no_text_is_the_providers_fault(gateway, sim):
+    sim.script(
+        MODELS["openai-responses"], whole({"output": [{"type": "image_generation_call", "result": 7}]})
+    )
+    assert hear(ask(gateway, "chat", target("openai-responses"))).error["code"] == "provider_bad_reply"
+
+
 def test_a_call_id_that_is_a_long_number_keeps_its_digits(gateway, sim):
     call = {"id": 10**30, "function": {"name": "look", "arguments": "{}"}}
     sim.script(MODELS["openai-chat"], completion("tool_calls", tool_calls=[call]))

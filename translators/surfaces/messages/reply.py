@@ -88,7 +88,8 @@ class MessagesReply(Reply):
             case ev.Citation():
                 self._cite(each)
             case ev.Hosted(item) if item["type"] == "web_search_call":
-                self._queries.append((item.get("action") or {}).get("query") or "")
+                action = item.get("action")
+                self._queries.append((isinstance(action, dict) and action.get("query")) or "")
             case ev.Generated():
                 self.request.warnings.note("the model's image can't be sent in a message; it was left out")
             case ev.ClientCallStart(call, _, block):
