@@ -6,7 +6,7 @@ import pytest
 
 from fuzz.mutator import Mutator
 from fuzz.targets import TARGETS
-from translators.fit.schemas import fitting
+from translators.fit import tool_schemas
 from translators.wires.sse import EventSplitter
 from translators.wires.step import Step
 
@@ -36,7 +36,7 @@ def test_a_fault_deep_in_the_translators_is_found(name, monkeypatch):
     def fault(*args):
         raise ZeroDivisionError
 
-    monkeypatch.setattr(fitting, "Fitted", fault)
+    monkeypatch.setattr(tool_schemas, "fit_schema", fault)
     monkeypatch.setattr(Step, "close", fault)
     with pytest.raises(ZeroDivisionError):
         fuzz(name, 500)
