@@ -7,6 +7,7 @@ from typing import Any
 
 import orjson
 
+_MAX_LEVELS = 200  # This leaves room for the levels that a request or a reply puts around a value.
 _DIGITS_AS_ZEROS = bytes.maketrans(b"123456789", b"000000000")
 _LONG_NUMBER = b"0" * 19
 # An escaped backslash or a whole surrogate pair is captured, so that only half of a pair is left over.
@@ -29,11 +30,26 @@ def loads_exact(data: bytes) -> Any:
     """Like `loads`, for text that may hold a tool's arguments, and so an integer beyond 64 bits.
 
     orjson would round such an integer. It becomes a fragment, which orjson writes back digit for digit.
+    orjson also reads deeper text than it can write, and such text raises `RecursionError`.
     """
     value = loads(data)
+    may_be_deep = len(data) > 2 * _MAX_LEVELS and data.count(b"{") + data.count(b"[") > _MAX_LEVELS
+    if may_be_deep and too_deep(value, _MAX_LEVELS):
+        raise RecursionError(f"JSON is nested more than {_MAX_LEVELS} levels deep")
     if _LONG_NUMBER not in data.translate(_DIGITS_AS_ZEROS):
         return value
     return json.loads(whole_characters(data), parse_int=_integer)
+
+
+def too_deep(value: Any, limit: int) -> bool:
+    # orjson writes at most 254 levels, and finds that out far faster than a walk in Python would.
+    for _ in range(254 - limit):
+        value = [value]
+    try:
+        orjson.dumps(value)
+    except orjson.JSONEncodeError:
+        return True
+    return False
 
 
 def whole_characters(data: bytes) -> bytes:

@@ -3,13 +3,13 @@
 import json
 import re
 from collections.abc import Callable, Collection
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import orjson
 
 from translators.errors import Failure, Invalid
 from translators.items import Json
-from translators.json_text import loads
+from translators.json_text import loads, too_deep
 
 T = TypeVar("T")
 MAX_DEPTH = 128
@@ -29,8 +29,8 @@ def read_body(raw: bytes) -> Json:
         raise Failure(400, "invalid_json", "The body must be a JSON object.")
     # A small body with few brackets can't be too deep. For a large one, counting is slower than the check.
     shallow = len(raw) < 4096 and raw.count(b"{") + raw.count(b"[") <= MAX_DEPTH
-    if not shallow and _too_deep(body):
-        name = next(name for name, value in body.items() if _too_deep([value]))
+    if not shallow and too_deep(body, MAX_DEPTH):
+        name = next(name for name, value in body.items() if too_deep([value], MAX_DEPTH))
         raise Invalid(name[:100], _TOO_DEEP)
     return body
 
@@ -44,17 +44,6 @@ def _unfinished_field(start: str) -> str | None:
         except (ValueError, RecursionError):
             return field[1]
     return None
-
-
-def _too_deep(value: Any) -> bool:
-    # orjson writes at most 254 levels, and finds that out far faster than a walk in Python would.
-    for _ in range(254 - MAX_DEPTH):
-        value = [value]
-    try:
-        orjson.dumps(value)
-    except orjson.JSONEncodeError:
-        return True
-    return False
 
 
 def get(holder: Json, name: str, kind: type[T]) -> T | None:

@@ -53,7 +53,7 @@ def name_of(entry: object) -> str:
 def _object_schema(given: object) -> Json | None:
     """The schema with a root that says it is an object, or None if no object could match it."""
     if isinstance(given, str):
-        with suppress(ValueError):
+        with suppress(ValueError, RecursionError):
             given = loads_exact(given.encode())
     if not isinstance(given, dict) or not given:
         return {"type": "object", "properties": {}}

@@ -42,6 +42,14 @@ def test_an_image_that_is_no_text_is_the_providers_fault(gateway, sim):
     assert hear(ask(gateway, "chat", target("openai-responses"))).error["code"] == "provider_bad_reply"
 
 
+def test_arguments_too_deep_to_write_reach_a_messages_client_as_malformed(gateway, sim):
+    arguments = '{"a":' * 300 + "1" + "}" * 300
+    call = {"id": "a", "function": {"name": "look", "arguments": arguments}}
+    sim.script(MODELS["openai-chat"], completion("tool_calls", tool_calls=[call]))
+    heard = hear(ask(gateway, "messages", target("openai-chat")))
+    assert heard.parsed_calls == [("look", {"malformed_arguments": arguments})]
+
+
 def test_a_call_id_that_is_a_long_number_keeps_its_digits(gateway, sim):
     call = {"id": 10**30, "function": {"name": "look", "arguments": "{}"}}
     sim.script(MODELS["openai-chat"], completion("tool_calls", tool_calls=[call]))
