@@ -66,7 +66,11 @@ def run(data: bytes) -> None:
     chunks = [body[start:end] for start, end in pairwise([0, *points, len(body)]) if start < end]
     stream = client < 128
     whole, split = (_read(target, surface, stream, content_type, each) for each in ([body], chunks))
-    assert whole == split, f"The outcome depends on how the bytes were split:\n{whole}\n{split}"
+    # The items are compared as they are stored, since an integer beyond 64 bits equals only itself.
+    one, other = (
+        orjson.dumps(pack(each)).decode() if isinstance(each, list) else each for each in (whole, split)
+    )
+    assert one == other, f"The outcome depends on how the bytes were split:\n{one}\n{other}"
     if isinstance(whole, list):
         request = _question(target, surface, stream)[0].for_model
         with suppress(Failure):
@@ -121,7 +125,6 @@ def _read(
     reply.feed(shown(step.take_events(), step))
     reply.feed([ClientCall(call, tools.get(call.name)) for call in step.calls])
     finish(reply)
-    orjson.dumps(pack(step.items))
     return step.items
 
 
