@@ -2,6 +2,7 @@
 
 import pytest
 
+from gateway.simulator import Raw, Refuse, Reply, frames
 from tests.harness import MODELS, target
 from tests.translators.wires.client import ask, hear
 from tests.translators.wires.frames import block, completion, events, message_start, whole
@@ -48,6 +49,12 @@ def test_arguments_too_deep_to_write_reach_a_messages_client_as_malformed(gatewa
     sim.script(MODELS["openai-chat"], completion("tool_calls", tool_calls=[call]))
     heard = hear(ask(gateway, "messages", target("openai-chat")))
     assert heard.parsed_calls == [("look", {"malformed_arguments": arguments})]
+
+
+def test_bedrocks_error_is_read_though_corrupt_bytes_arrive_with_it(gateway, sim):
+    stream = b"".join(frames(Reply("Hi", error_after=0, error=Refuse(429)), "bedrock")) + b"corrupt" * 9
+    sim.script(MODELS["bedrock"], Raw(stream, content_type="application/vnd.amazon.eventstream"))
+    assert ask(gateway, "chat", target("bedrock"), provider_stream=True).status_code == 429
 
 
 def test_a_call_id_that_is_a_long_number_keeps_its_digits(gateway, sim):

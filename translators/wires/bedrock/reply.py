@@ -4,7 +4,6 @@ from base64 import b64decode, b64encode
 
 import orjson
 
-from translators.errors import ProviderFailure
 from translators.events import Stop, Usage
 from translators.items import Json, Media
 from translators.wires.empty import is_set
@@ -42,10 +41,13 @@ class BinarySplitter:
         from botocore.eventstream import ParserError
 
         self._buffer.add_data(chunk)
+        frames = []
         try:
-            return [self._frame(message.headers, message.payload) for message in self._buffer]
+            for message in self._buffer:
+                frames.append(self._frame(message.headers, message.payload))
         except ParserError:
-            raise ProviderFailure("damaged", "the event stream is corrupt") from None
+            frames.append(b"{")  # This fails to parse, but only after the sound frames have been read.
+        return frames
 
     @staticmethod
     def _frame(headers: Json, payload: bytes) -> bytes:
