@@ -1,17 +1,15 @@
 """Read a client's JSON, with errors that name the field. A null is taken as absent."""
 
-import gc
 import json
 import re
-from collections.abc import Callable, Collection, Iterator
-from itertools import islice
-from typing import Any, TypeVar
+from collections.abc import Callable, Collection
+from typing import TypeVar
 
 import orjson
 
 from translators.errors import Failure, Invalid
 from translators.items import Json
-from translators.json_text import MAX_VALUES, TooManyValues, loads, most_values
+from translators.json_text import MAX_VALUES, TooManyValues, levels, loads, most_values, too_deep
 
 T = TypeVar("T")
 MAX_DEPTH = 128
@@ -32,8 +30,8 @@ def read_body(raw: bytes) -> Json:
         raise Failure(400, "invalid_json", f"The body is not valid JSON: {error}.") from None
     if not isinstance(body, dict):
         raise Failure(400, "invalid_json", "The body must be a JSON object.")
-    if _too_deep(body):
-        name = next(name for name, value in body.items() if _too_deep([value]))
+    if too_deep(body, MAX_DEPTH):
+        name = next(name for name, value in body.items() if too_deep([value], MAX_DEPTH))
         raise Invalid(name[:100], _TOO_DEEP)
     if len(raw) > MAX_ITEMS:
         _check_items(body)
@@ -55,7 +53,7 @@ def _check_items(body: Json) -> None:
 
 def _check_arguments(body: Json) -> None:
     """Calls' arguments are JSON in strings, which are parsed later and held all at once."""
-    texts = (each.get("arguments") for level in _levels(body) for each in level if type(each) is dict)
+    texts = (each.get("arguments") for level in levels(body) for each in level if type(each) is dict)
     if sum(most_values(text) for text in texts if type(text) is str) > MAX_VALUES:
         raise _too_many(f"The arguments of the body's tool calls have more than {MAX_VALUES:,} JSON values.")
 
@@ -69,17 +67,6 @@ def _unfinished_field(start: str) -> str | None:
         except (ValueError, RecursionError):
             return field[1]
     return None
-
-
-def _levels(value: Any) -> Iterator[list[Any]]:
-    """The values at each depth. The collector lists them far faster than Python can, and reads no text."""
-    level = [value]
-    while level := gc.get_referents(*level):
-        yield level
-
-
-def _too_deep(value: Any) -> bool:
-    return any(islice(_levels(value), MAX_DEPTH, None))
 
 
 def get(holder: Json, name: str, kind: type[T]) -> T | None:
