@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from sqlalchemy import ColumnElement, Connection, case, func, or_, select
 
 from gateway.store.ledger import SUMS
-from gateway.store.sql import AnyRow, live, newest
+from gateway.store.sql import AnyRow, live, newest, oldest
 from gateway.store.tables import COUNTS, spend, turns, usage
 from translators.items import Json
 
@@ -59,6 +59,7 @@ def find_turns(
     until: float,
     limit: int,
     after: str | None = None,
+    newer: bool = False,
 ) -> Sequence[AnyRow]:
     """The newest records. `wanted` can hold id, owner, end_user and outcome."""
     c = turns.c
@@ -66,5 +67,6 @@ def find_turns(
         or_(c.id == value, c.reply_id == value) if name == "id" else c[name] == value
         for name, value in wanted.items()
     ]
-    found = newest(turns, since, until, after).where(live(turns), *filters)
+    found = oldest(turns, since, until, after) if newer and after else newest(turns, since, until, after)
+    found = found.where(live(turns), *filters)
     return connection.execute(found.limit(limit)).all()

@@ -27,6 +27,15 @@ def newest(table: Table, since: float, until: float, after: str | None) -> Selec
     return found.order_by(c.created_at.desc(), c.id.desc())
 
 
+def oldest(table: Table, since: float, until: float, before: str) -> Select[*tuple[Any, ...]]:
+    """The way back from `newest`: the rows that precede the one whose id is `before`, nearest first."""
+    c, first = table.c, table.alias()
+    edge = select(first.c.created_at).where(first.c.id == before).scalar_subquery()
+    found = select(c.id, c.record).where(c.created_at >= since, c.created_at < until)
+    found = found.where(c.created_at >= edge, or_(c.created_at > edge, c.id > before))
+    return found.order_by(c.created_at, c.id)
+
+
 def upsert(connection: Connection, table: Table) -> Any:
     """An INSERT that takes `on_conflict_do_...`."""
     return (sqlite if connection.dialect.name == "sqlite" else postgresql).insert(table)

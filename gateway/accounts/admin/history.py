@@ -25,16 +25,24 @@ _MAX_SCANNED = 20_000  # A search ends its page after this many records, so that
 
 
 def list_turns(connection: Connection, query: TurnQuery) -> Json:
-    if query.after and not store.reports.find_turns(connection, {"id": query.after}, 0, LAST_TIME, 1):
+    cursor = query.before or query.after
+    if cursor and not store.reports.find_turns(connection, {"id": cursor}, 0, LAST_TIME, 1):
         raise _unknown_cursor()
     columns = {_COLUMNS[name]: value for name, value in query.given(*_COLUMNS).items()}
     fields = query.given("team", "model", "target").items()
 
     def wanted(record: Json) -> bool:
         tagged = query.tag is None or query.tag in (record.get("tags") or ())
-        return tagged and all(record.get(name) == value for name, value in fields)
+        within = query.session in (None, record.get("session"), record.get("conversation"))
+        return tagged and within and all(record.get(name) == value for name, value in fields)
 
-    return _search(partial(store.reports.find_turns, connection, columns, *query.bounds), wanted, query)
+    fetch = partial(store.reports.find_turns, connection, columns, *query.bounds, newer=bool(query.before))
+    page = _search(fetch, wanted, query.model_copy(update={"after": cursor}))
+    return (
+        listed(page["data"][::-1], page["has_more"], page["data"][0]["id"])
+        if query.before and page["data"]
+        else page
+    )
 
 
 def find_turn(connection: Connection, turn_id: str, bodies: bool) -> Json:

@@ -166,6 +166,16 @@ class TurnQuery(Page, Requests):
         description="An x-request-id, or a reply's id.",
     )
     outcome: Text | None = Field(None, description="Only those that ended this way.")
+    session: Text | None = Field(None, description="Only this session's or conversation's.")
+    before: Text | None = Field(
+        None, description="A record's id, for the page just newer than it. `has_more` then means newer still."
+    )
+
+    @model_validator(mode="after")
+    def _one_cursor(self) -> Self:
+        if self.before and self.after:
+            raise ValueError("before: expected either before or after")
+        return self
 
 
 class AuditQuery(Page, Span):
