@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install run test test-system test-live test-clients test-drift test-packaging lint format docs bench soak lock
+.PHONY: install run test test-system test-live test-clients test-drift test-packaging lint format docs bench bench-console soak lock
 
 install: .venv/installed
 
@@ -48,6 +48,9 @@ format: install
 
 bench: install
 	$(BIN)/python -m bench $(ARGS)
+
+bench-console: install
+	$(BIN)/python -m bench.console $(ARGS)
 
 soak: install
 	$(BIN)/python -m bench.soak $(ARGS)

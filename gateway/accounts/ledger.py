@@ -13,6 +13,7 @@ from operator import add
 from gateway import store
 from gateway.accounts.payer import Payer
 from gateway.store.database import Database, StoreFailure
+from gateway.store.derived import Tally, tally_attempts
 from gateway.store.rows import Account
 from translators.events import Usage
 from translators.items import Json
@@ -45,6 +46,7 @@ class _Batch:
     totals: list[Json]
     spend: dict[Period, float]  # By account and day.
     records: list[Json]
+    attempts: list[Json]
 
 
 class Ledger:
@@ -52,6 +54,8 @@ class Ledger:
         self._database = database
         self._totals: dict[tuple[str | int, ...], list[float]] = {}
         self._records: deque[Json] = deque(maxlen=_MAX_RECORDS)
+        self._attempts: Tally = {}
+        self._attempts_expire_at: float | None = None
         self._writer = secrets.token_hex(8)
         self._batch: _Batch | None = None  # The batch that is being written, or must be retried.
         # The dollars that each account has spent and the store lacks, including those of running turns.
@@ -89,8 +93,10 @@ class Ledger:
             self._totals[group] = [*map(add, before, counts)] if before else [*counts]
             turn, was_estimated, was_unpriced = False, was_estimated or estimated, was_unpriced or unpriced
 
-    def add_record(self, row: Json) -> None:
+    def add_record(self, record: Json, row: Json) -> None:
         self._records.append(row)
+        tally_attempts(record, self._attempts)
+        self._attempts_expire_at = row["expires_at"]
 
     async def flush(self) -> None:
         """Write what is buffered, and keep writing while there is a full batch."""
@@ -113,7 +119,7 @@ class Ledger:
         async with self._lock:
             batch = self._batch = self._batch or self._take()
             try:
-                rows = (batch.totals, batch.spend, batch.records)
+                rows = (batch.totals, batch.spend, batch.records, batch.attempts)
                 added = await self._database.write(store.ledger.add_once, self._writer, batch.taken_at, *rows)
             except StoreFailure:
                 self._retry_at = time.monotonic() + _RETRY_AFTER
@@ -134,7 +140,8 @@ class Ledger:
                 for account in Payer(row["owner"], row["team"], row["end_user"]).accounts():
                     spend[account, row["hour"] - row["hour"] % _DAY] += row["cost"]
         records = [self._records.popleft() for _ in range(min(_BATCH, len(self._records)))]
-        return _Batch(time.time(), time.monotonic(), totals, spend, records)
+        attempts, self._attempts = store.attempts.rows(self._attempts, self._attempts_expire_at), {}
+        return _Batch(time.time(), time.monotonic(), totals, spend, records, attempts)
 
     def _count_as_stored(self, batch: _Batch, added: bool) -> None:
         """Unless this try `added` the batch, an earlier one did, and totals read since then include it."""

@@ -43,8 +43,8 @@ class Failover:
         plan, warnings = self._plan, self._plan.request.warnings
         health, metrics = plan.process.health, plan.process.metrics
         if len(self.routes) > 1 and not self.attempts:
-            self.routes = health.order(self.routes, may_probe)
-        overflow = health.order(self._overflow, may_probe=False) if self._overflow else ()
+            self.routes = health.order(self.routes, plan.access.name, may_probe)
+        overflow = health.order(self._overflow, plan.access.name, may_probe=False) if self._overflow else ()
         queue = RetryQueue(self.routes, plan.snapshot.config.retry, metrics, overflow)
         # A timeout that the request shortened is not the target's fault.
         operators_timeouts = _TIMEOUTS.isdisjoint(plan.request.limits)
@@ -69,7 +69,7 @@ class Failover:
                     attempt.targets_fault = at_fault
                     if at_fault and route.name not in blamed:
                         blamed.add(route.name)
-                        health.failed(route)
+                        health.failed(route, attempt.result)
                     if attempt.sent:
                         raise
                     await queue.after(failure)
@@ -96,6 +96,11 @@ class Failover:
             attempt.result = "ok"
         except Failure as failure:
             attempt.result = failure.reason if isinstance(failure, ProviderFailure) else "unsupported"
+            raise
+        except asyncio.CancelledError:
+            if attempt.first_output is None:
+                waited = clock() - attempt.started
+                self._plan.process.health.abandoned(attempt.route, self._plan.access.name, waited)
             raise
         finally:
             attempt.seconds = clock() - attempt.started

@@ -14,6 +14,7 @@ from gateway.admission.plan import Plan
 from gateway.providers.attempt import Attempt
 from gateway.runtime.process import Process
 from gateway.runtime.snapshot import Snapshot
+from gateway.store.derived import columns
 from gateway.store.rows import expiry
 from gateway.telemetry.timeline import ToolRun
 from translators.errors import Failure, ProviderFailure
@@ -35,6 +36,7 @@ class TurnDetails:
     tools: Sequence[ToolRun]
     compactions: int
     awaits_approval: bool
+    chain: str | None = None  # The first of the responses that the turn continues.
 
 
 def report(plan: Plan, failover: Failover, ending: Ending, kind: str, turn: TurnDetails | None) -> str:
@@ -68,6 +70,7 @@ def report(plan: Plan, failover: Failover, ending: Ending, kind: str, turn: Turn
         "session": request.session,
         "tags": request.tags,
         "conversation": turn and turn.conversation_id,
+        "chain": turn and turn.chain,
         "surface": kind,
         "stream": request.stream,
         "model": plan.model.name,
@@ -105,6 +108,7 @@ def report(plan: Plan, failover: Failover, ending: Ending, kind: str, turn: Turn
 def store_record(process: Process, snapshot: Snapshot, record: Json, data: bytes) -> None:
     """`data` is the record as it is to be stored."""
     process.ledger.add_record(
+        record,
         {
             "id": record["request_id"],
             "owner": record["key"] or "",
@@ -114,7 +118,8 @@ def store_record(process: Process, snapshot: Snapshot, record: Json, data: bytes
             "reply_id": record["reply_id"],
             "outcome": record["outcome"],
             "record": data,
-        }
+            **columns(record, record["usage"]),
+        },
     )
 
 

@@ -65,6 +65,7 @@ class Refusal:
             "session": request.session,
             "tags": request.tags,
             "conversation": None,
+            "chain": None,
             "surface": self.kind,
             "stream": request.stream,
             "model": request.model[:_MAX_NAME],

@@ -13,7 +13,8 @@ from statistics import median
 from typing import TYPE_CHECKING
 
 from gateway import store
-from gateway.accounts.admin.history import find_turn, read_record
+from gateway.accounts.admin import history
+from gateway.accounts.admin.inputs import TurnQuery
 from gateway.accounts.admin.usage import total
 from gateway.api.admin.handlers import read
 from gateway.api.endpoint import Handler, RequestContext
@@ -36,7 +37,7 @@ _HEADERS = {
     "referrer-policy": "same-origin",
     "cache-control": "no-store",
 }
-_FILTERS = {"id": "id", "user": "end_user", "key": "owner", "outcome": "outcome"}  # Each has its column.
+_FILTERS = {"id": "request_id", "user": "end_user", "key": "key", "outcome": "outcome"}
 _PAGE = 50
 _RECENT = 200  # A target's figures are taken from this many records.
 _HOUR, _DAY = 3600, 86400
@@ -93,8 +94,8 @@ async def about(context: RequestContext) -> Json:
 async def list_turns(context: RequestContext) -> Json:
     """Newest first. `next` is the `until` of the following page."""
     wanted = {
-        column: _text(name, value)
-        for name, column in _FILTERS.items()
+        field: _text(name, value)
+        for name, field in _FILTERS.items()
         if (value := context.exchange.query(name))
     }
     since, until = _number(context, "since", 0, _LAST_TIME), _number(context, "until", _LAST_TIME, _LAST_TIME)
@@ -110,7 +111,7 @@ async def list_turns(context: RequestContext) -> Json:
 @_secured
 async def get_turn(context: RequestContext) -> Json:
     wanted = _text("id", context.exchange.path("id"))
-    return await read(context, find_turn, wanted, context.snapshot.config.telemetry.bodies)
+    return await read(context, history.find_turn, wanted, context.snapshot.config.telemetry.bodies)
 
 
 @_secured
@@ -170,7 +171,11 @@ def _summaries(
     connection: Connection, wanted: dict[str, str], since: float, until: float, limit: int
 ) -> list[Json]:
     """Runs in the store's thread, as records can be large."""
-    return [read_record(row) for row in store.reports.find_turns(connection, wanted, since, until, limit)]
+    query = TurnQuery.model_construct().model_copy(
+        update={**wanted, "since": since, "until": until, "limit": limit}
+    )
+    records: list[Json] = history.list_turns(connection, query)["data"]
+    return records
 
 
 def _totals(rows: list[Json], *by: str) -> list[Json]:

@@ -6,7 +6,15 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from gateway.accounts.admin.inputs import AuditQuery, KeyQuery, Rotation, TurnQuery, UsageQuery
+from gateway.accounts.admin.inputs import (
+    AuditQuery,
+    KeyQuery,
+    Rotation,
+    SessionsQuery,
+    Span,
+    TurnQuery,
+    UsageQuery,
+)
 from gateway.config.grants import Grants, TeamGrants
 
 AddCommand = Callable[..., ArgumentParser]
@@ -23,6 +31,10 @@ def add_admin_commands(command: AddCommand) -> None:
     turns = command("turns", "List the records of requests, newest first, or print one.")
     turns.add_argument("id", nargs="?", help="an x-request-id, or a reply's id")
     _json_flag(_flags(turns, TurnQuery, skip=("request_id",)))
+    sessions = command("sessions", "List conversations and coding agents' sessions, or print one.")
+    sessions.add_argument("id", nargs="?", help="a session's, a conversation's, or a first response's")
+    _json_flag(_flags(sessions, SessionsQuery))
+    _json_flag(_flags(command("targets", "Print each target's errors, latency and fallbacks."), Span))
     _json_flag(_flags(command("audit", "List the changes to keys and teams, newest first."), AuditQuery))
 
     keys = _actions(command, "keys")

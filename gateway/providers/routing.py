@@ -5,7 +5,7 @@ import random
 import time
 from collections import OrderedDict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from hashlib import blake2b
 
 from gateway.config.schema import CooldownConfig
@@ -13,10 +13,11 @@ from gateway.providers.catalog import Catalog, Model, Route
 from gateway.providers.provider import Provider
 from gateway.telemetry.metrics import Metrics
 from translators.errors import Failure, ProviderFailure
-from translators.items import Call, Item, Message, Reasoning, text_of
+from translators.items import Call, Item, Json, Message, Reasoning, text_of
 from translators.transcript.recall import find_replies
 
 _MAX_REPLIES = 50_000
+_MIN_HANG = 5.0  # A caller who waits fewer seconds than this for output says nothing about the target.
 
 
 @dataclass(slots=True)
@@ -24,6 +25,12 @@ class _State:
     provider: Provider | None = None
     failures: int = 0
     cooling_until: float = 0.0
+    reason: str = ""  # Why it last failed.
+    # For each key, how many of its calls in a row were abandoned, and until when it avoids the target.
+    hangs: dict[str | None, tuple[int, float]] = field(default_factory=dict)
+
+    def avoided_until(self, key: str | None) -> float:
+        return max(self.cooling_until, self.hangs[key][1]) if key in self.hangs else self.cooling_until
 
 
 class Health:
@@ -53,14 +60,35 @@ class Health:
         elsewhere = self._metrics.unhealthy_in_any_worker()
         return {name: not (state.cooling_until or name in elsewhere) for name, state in self._states.items()}
 
+    def cooling(self) -> dict[str, Json]:
+        """Why each cooling target is, and until when. Of another worker's cooldown, neither is known."""
+        now, found = time.monotonic(), {}
+        for name, healthy in self.status().items():
+            state = self._states.get(name, _State())
+            keys = {key: hang for key, hang in state.hangs.copy().items() if hang[1] > now}
+            if state.cooling_until:
+                found[name] = _cooldown(state.reason, state.failures, state.cooling_until, None)
+            elif not healthy:
+                found[name] = {"reason": None, "failures": None, "until": None, "keys": None}
+            elif keys:
+                found[name] = _cooldown("abandoned", *max(keys.values(), key=lambda hang: hang[1]), [*keys])
+        return found
+
     def worked(self, route: Route) -> None:
-        if (state := self._state_of(route)) and state.failures:
-            state.failures, state.cooling_until = 0, 0.0
+        if (state := self._state_of(route)) and (state.failures or state.hangs):
+            state.failures, state.cooling_until, state.hangs = 0, 0.0, {}
             self._metrics.healthy(route.name).set(1)
 
-    def failed(self, route: Route) -> None:
+    def abandoned(self, route: Route, key: str | None, waited: float) -> None:
+        """A caller left before any output. Anyone can do that, so only their key avoids the target."""
+        if waited >= _MIN_HANG and (state := self._state_of(route)):
+            count = state.hangs.get(key, (0, 0.0))[0] + 1
+            enough = count >= (self._config.failures or math.inf)
+            state.hangs[key] = count, time.monotonic() + self._config.seconds if enough else 0.0
+
+    def failed(self, route: Route, reason: str) -> None:
         if state := self._state_of(route):
-            state.failures += 1
+            state.failures, state.reason = state.failures + 1, reason
             if state.failures >= (self._config.failures or math.inf):
                 state.cooling_until = time.monotonic() + self._config.seconds
                 self._metrics.healthy(route.name).set(0)
@@ -70,15 +98,23 @@ class Health:
         state = self._states.get(route.name)
         return state if state and state.provider is route.provider else None
 
-    def order(self, routes: Sequence[Route], may_probe: bool) -> list[Route]:
+    def order(self, routes: Sequence[Route], key: str | None, may_probe: bool) -> list[Route]:
         """Cooling targets go last, and are still tried if nothing else works."""
         now, unknown = time.monotonic(), _State()
-        routes = sorted(routes, key=lambda route: self._states.get(route.name, unknown).cooling_until > now)
+        routes = sorted(
+            routes, key=lambda route: self._states.get(route.name, unknown).avoided_until(key) > now
+        )
         first = self._states.get(routes[0].name, unknown)
         if may_probe and 0 < first.cooling_until <= now:
             # This turn probes the target, so other turns keep avoiding it.
             first.cooling_until = now + self._config.seconds
         return routes
+
+
+def _cooldown(reason: str, failures: int, until: float, keys: list[str | None] | None) -> Json:
+    """`until` is on the monotonic clock."""
+    ends = time.time() + until - time.monotonic()
+    return {"reason": reason, "failures": failures, "until": ends, "keys": keys}
 
 
 def is_targets_fault(failure: Failure, operators_timeouts: bool, writing: bool) -> bool:

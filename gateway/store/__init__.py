@@ -11,6 +11,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 __all__ = [
+    "attempts",
     "audit",
     "background",
     "cleanup",
@@ -21,6 +22,7 @@ __all__ = [
     "recall",
     "reports",
     "responses",
+    "sessions",
     "teams",
 ]
 _loading = threading.RLock()  # Two threads can deadlock in SQLAlchemy's circular imports.
@@ -41,6 +43,7 @@ def preload() -> None:
 
 if TYPE_CHECKING:
     from gateway.store import (
+        attempts,
         audit,
         background,
         cleanup,
@@ -51,6 +54,7 @@ if TYPE_CHECKING:
         recall,
         reports,
         responses,
+        sessions,
         teams,
     )
 else:

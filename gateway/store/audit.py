@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import orjson
 from sqlalchemy import Connection, select
 
-from gateway.store.sql import AnyRow, newest
+from gateway.store.sql import AnyRow, by_time
 from gateway.store.tables import audit
 from translators.items import Json
 
@@ -22,4 +22,5 @@ def exists(connection: Connection, record_id: str) -> bool:
 def find(
     connection: Connection, since: float, until: float, limit: int, after: str | None
 ) -> Sequence[AnyRow]:
-    return connection.execute(newest(audit, since, until, after).limit(limit)).all()
+    found = by_time(audit, since, until, after).add_columns(audit.c.record)
+    return connection.execute(found.limit(limit)).all()

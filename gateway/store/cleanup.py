@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import orjson
 from sqlalchemy import ColumnElement, Connection, Table, delete, func, select
 
-from gateway.store import conversations, ledger, responses
+from gateway.store import attempts, conversations, ledger, responses
 from gateway.store import tables as t
 
 _BATCH = 500
@@ -18,6 +18,7 @@ def sweep(connection: Connection) -> bool:
     for table in (t.recall, t.approvals, t.turns):
         old = select(table.c.id).where(table.c.expires_at <= time.time()).limit(_BATCH)
         counts.append(connection.execute(delete(table).where(table.c.id.in_(old))).rowcount)
+    attempts.sweep(connection)
     return _BATCH in counts
 
 

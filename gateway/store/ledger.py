@@ -7,14 +7,17 @@ from collections.abc import Callable
 from sqlalchemy import ColumnElement, Connection, Table, bindparam, delete, func, select
 from sqlalchemy.exc import DataError, DBAPIError, IntegrityError, StatementError
 
+from gateway.store import attempts
+from gateway.store.derived import DAY
 from gateway.store.rows import Account
 from gateway.store.sql import insert_many, upsert
-from gateway.store.tables import COUNTS, settings, spend, turns, usage
+from gateway.store.tables import COUNTS, daily_usage, settings, spend, turns, usage
 from translators.items import Json
 
 log = logging.getLogger("turngate")
 SUMS = (*COUNTS, "cost")
 GROUP = ("owner", "hour", "end_user", "model", "target", "team", "tags")
+_DAILY_GROUP = ("day", "owner", "model", "target", "team", "tags")
 _SPEND_GROUP = ("kind", "name", "end_user", "day")
 _WRITER = "ledger_writer:"
 _SPENT = select(func.sum(spend.c.cost)).where(
@@ -29,6 +32,7 @@ def add_once(
     totals: list[Json],
     dollars: dict[tuple[Account, int], float],
     records: list[Json],
+    attempt_counts: list[Json],
 ) -> bool:
     """Add a batch, unless it is the one that this writer added last. Returns whether it was added.
 
@@ -44,12 +48,14 @@ def add_once(
         return False
     for record in _write_what_fits(connection, _add_records, records):
         log.error("the store refused the record of request %s; it is lost", record["id"])
-    refused = _write_what_fits(connection, _add_usage, _in_order(totals, GROUP))
+    for row in _write_what_fits(connection, attempts.add, attempt_counts):
+        log.error("the store refused the count of attempts at %r; it is lost", row["target"])
+    refused = _write_what_fits(connection, add_usage, _in_order(totals, GROUP))
     # A client chose these names, and must not be able to keep its usage out of the ledger with them.
     unnamed = [row | dict.fromkeys(("end_user", "model", "target", "tags"), "") for row in refused]
     for row in refused:
         log.error("the store refused usage of the key '%s'; trying it without its names", row["owner"])
-    for row in _write_what_fits(connection, _add_usage, unnamed):
+    for row in _write_what_fits(connection, add_usage, unnamed):
         log.error("the store refused usage of the key '%s' ($%.6f); it is lost", row["owner"], row["cost"])
     days = [_spend_key(*period) | {"cost": cost} for period, cost in dollars.items()]
     for row in _write_what_fits(connection, _add_spend, _in_order(days, _SPEND_GROUP)):
@@ -101,8 +107,15 @@ def _add_records(connection: Connection, rows: list[Json]) -> None:
     insert_many(connection, turns, rows)
 
 
-def _add_usage(connection: Connection, rows: list[Json]) -> None:
+def add_usage(connection: Connection, rows: list[Json]) -> None:
     _add_to_sums(connection, usage, SUMS, rows)
+    days: dict[tuple[str | int, ...], Json] = {}
+    for row in rows:
+        group = (row["hour"] - row["hour"] % DAY, *(row[name] for name in _DAILY_GROUP[1:]))
+        day = days.setdefault(group, dict(zip(_DAILY_GROUP, group, strict=True)))
+        for name in SUMS:
+            day[name] = day.get(name, 0) + row[name]
+    _add_to_sums(connection, daily_usage, SUMS, _in_order([*days.values()], _DAILY_GROUP))
 
 
 def _add_spend(connection: Connection, rows: list[Json]) -> None:
@@ -131,5 +144,5 @@ def anonymise(connection: Connection, which: ColumnElement[bool], dry_run: bool)
         return connection.scalar(select(func.count()).select_from(usage).where(*named)) or 0
     rows = connection.execute(delete(usage).where(*named).returning(usage)).mappings().all()
     if rows:
-        _add_usage(connection, _in_order([{**row, "end_user": ""} for row in rows], GROUP))
+        _add_to_sums(connection, usage, SUMS, _in_order([{**row, "end_user": ""} for row in rows], GROUP))
     return len(rows)

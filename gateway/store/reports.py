@@ -1,22 +1,17 @@
 """What operators ask of the ledger and the turn records."""
 
+import math
 from collections.abc import Sequence
 
-from sqlalchemy import ColumnElement, Connection, case, func, or_, select
+from sqlalchemy import ColumnElement, Connection, Table, case, func, or_, select
 
+from gateway.store.derived import DAY, HOUR, Facet, digest
 from gateway.store.ledger import SUMS
-from gateway.store.sql import AnyRow, live, newest, oldest
-from gateway.store.tables import COUNTS, spend, turns, usage
+from gateway.store.sql import AnyRow, by_time, live
+from gateway.store.tables import COUNTS, daily_usage, spend, turns, usage
 from translators.items import Json
 
-_DIMENSIONS = {
-    "key": usage.c.owner,
-    "team": usage.c.team,
-    "end_user": usage.c.end_user,
-    "tag": usage.c.tags,
-    "model": usage.c.model,
-    "target": usage.c.target,
-}
+_COLUMNS = {"key": "owner", "tag": "tags"}
 
 
 def usage_sums(
@@ -24,24 +19,34 @@ def usage_sums(
 ) -> list[Json]:
     """Sums by the dimensions `by`, and by the `start` of each `period` seconds if there is one.
 
-    A row's `tag` is all the tags of its requests, joined by commas.
+    A row's `tag` is all the tags of its requests, joined by commas. One group can have several rows, since
+    whole days and the hours around them are read apart.
     """
-    starts = [(usage.c.hour - usage.c.hour % period).label("start")] if period else []
-    groups = [*starts, *(_DIMENSIONS[name].label(name) for name in by)]
-    rows = select(*groups, *(func.sum(usage.c[name]).label(name) for name in SUMS))
-    filters = [
-        _has_tag(value) if name == "tag" else _DIMENSIONS[name] == value for name, value in wanted.items()
-    ]
-    rows = rows.where(usage.c.hour >= since, usage.c.hour < until, *filters).having(func.count() > 0)
-    names = [each.name for each in groups]
-    found = connection.execute(rows.group_by(*names).order_by(*names)).mappings()
-    return [{**row, **{name: int(row[name]) for name in COUNTS}} for row in found]
+    since, until = math.ceil(since), math.ceil(until)
+    first, last = math.ceil(since / DAY) * DAY, until // DAY * DAY
+    parts = [(usage.c.hour, since, first), (daily_usage.c.day, first, last), (usage.c.hour, last, until)]
+    if first >= last or period == HOUR or "end_user" in (*by, *wanted):
+        parts = [(usage.c.hour, since, until)]
+    found: list[Json] = []
+    for moment, start, end in parts:
+        table = moment.table
+        starts = [(moment - moment % period).label("start")] if period else []
+        groups = [*starts, *(table.c[_COLUMNS.get(name, name)].label(name) for name in by)]
+        rows = select(*groups, *(func.sum(table.c[name]).label(name) for name in SUMS))
+        filters = [_matches(table, name, value) for name, value in wanted.items()]
+        rows = rows.where(moment >= start, moment < end, *filters).having(func.count() > 0)
+        names = [each.name for each in groups]
+        sums = connection.execute(rows.group_by(*names).order_by(*names)).mappings()
+        found += [{**row, **{name: int(row[name]) for name in COUNTS}} for row in sums]
+    return found
 
 
-def _has_tag(tag: str) -> ColumnElement[bool]:
-    """LIKE would ignore case on SQLite, and not on PostgreSQL."""
-    padded = "," + usage.c.tags + ","
-    return func.replace(padded, f",{tag},", "") != padded
+def _matches(table: Table, name: str, value: str) -> ColumnElement[bool]:
+    if name != "tag":
+        return table.c[_COLUMNS.get(name, name)] == value
+    # LIKE would ignore case on SQLite, and not on PostgreSQL.
+    padded = "," + table.c.tags + ","
+    return func.replace(padded, f",{value},", "") != padded
 
 
 def spending(connection: Connection, kind: str, names: list[str], day: int, month: int) -> dict[str, Json]:
@@ -54,19 +59,21 @@ def spending(connection: Connection, kind: str, names: list[str], day: int, mont
 
 def find_turns(
     connection: Connection,
-    wanted: dict[str, str],
+    turn_id: str | None,
+    facets: Sequence[Facet],
     since: float,
     until: float,
     limit: int,
     after: str | None = None,
-    newer: bool = False,
+    newest_first: bool = True,
 ) -> Sequence[AnyRow]:
-    """The newest records. `wanted` can hold id, owner, end_user and outcome."""
+    """The records that may have all these facets. `turn_id` is a request's id or a reply's."""
     c = turns.c
-    filters = [
-        or_(c.id == value, c.reply_id == value) if name == "id" else c[name] == value
-        for name, value in wanted.items()
-    ]
-    found = oldest(turns, since, until, after) if newer and after else newest(turns, since, until, after)
-    found = found.where(live(turns), *filters)
-    return connection.execute(found.limit(limit)).all()
+    filters: list[ColumnElement[bool]] = [c.facets.like(f"%{digest(facet)}%") for facet in facets]
+    if turn_id is not None:
+        filters.append(or_(c.id == turn_id, c.reply_id == turn_id))
+    # The ids are found first, so that the search reads only the index.
+    found = by_time(turns, since, until, after, newest_first).where(live(turns), *filters)
+    ids = connection.scalars(found.limit(limit)).all()
+    rows = {row.id: row for row in connection.execute(select(c.id, c.record).where(c.id.in_(ids)))}
+    return [rows[each] for each in ids if each in rows]

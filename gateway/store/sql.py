@@ -16,24 +16,20 @@ def live(table: FromClause) -> ColumnElement[bool]:
     return or_(table.c.expires_at.is_(None), table.c.expires_at > time.time())
 
 
-def newest(table: Table, since: float, until: float, after: str | None) -> Select[*tuple[Any, ...]]:
-    """The ids and records of a span of time, newest first, that follow the row whose id is `after`."""
+def by_time(
+    table: Table, since: float, until: float, after: str | None, newest_first: bool = True
+) -> Select[*tuple[Any, ...]]:
+    """The ids of a span of time that, in this order, follow the row whose id is `after`."""
     c = table.c
-    found = select(c.id, c.record).where(c.created_at >= since, c.created_at < until)
+    found = select(c.id).where(c.created_at >= since, c.created_at < until)
     if after is not None:
         last = table.alias()
         edge = select(last.c.created_at).where(last.c.id == after).scalar_subquery()
-        found = found.where(c.created_at <= edge, or_(c.created_at < edge, c.id < after))
-    return found.order_by(c.created_at.desc(), c.id.desc())
-
-
-def oldest(table: Table, since: float, until: float, before: str) -> Select[*tuple[Any, ...]]:
-    """The way back from `newest`: the rows that precede the one whose id is `before`, nearest first."""
-    c, first = table.c, table.alias()
-    edge = select(first.c.created_at).where(first.c.id == before).scalar_subquery()
-    found = select(c.id, c.record).where(c.created_at >= since, c.created_at < until)
-    found = found.where(c.created_at >= edge, or_(c.created_at > edge, c.id > before))
-    return found.order_by(c.created_at, c.id)
+        if newest_first:
+            found = found.where(c.created_at <= edge, or_(c.created_at < edge, c.id < after))
+        else:
+            found = found.where(c.created_at >= edge, or_(c.created_at > edge, c.id > after))
+    return found.order_by(*(each.desc() if newest_first else each for each in (c.created_at, c.id)))
 
 
 def upsert(connection: Connection, table: Table) -> Any:

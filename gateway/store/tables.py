@@ -106,8 +106,33 @@ turns = _owned(
     _column("reply_id", Text, index=True),
     _column("outcome", Text),
     _column("record", LargeBinary),
+    # The rest repeat parts of the record, as `derived.columns` says.
+    _column("facets", Text, True),
+    *(_column(name, Text, True) for name in ("session", "model", "target")),
+    *(_column(name, BigInteger, True) for name in ("input", "cache_read", "output", "compactions")),
+    _column("cost", Double, True),
 )
-Index("ix_turns_created_at", turns.c.created_at)
+# A search by any mix of filters scans this one narrow index. An index for each would slow every write.
+Index("ix_turns_search", turns.c.created_at, turns.c.id, turns.c.expires_at, turns.c.facets)
+Index(
+    "ix_turns_session",
+    *(turns.c[name] for name in ("session", "owner", "created_at", "expires_at", "cost")),
+    sqlite_where=turns.c.session.is_not(None),
+    postgresql_where=turns.c.session.is_not(None),
+)
+
+# Each attempt is counted twice: in its minute and in its hour.
+attempts = Table(
+    "attempts",
+    metadata,
+    _column("period", Integer, primary_key=True),  # In seconds.
+    _column("start", BigInteger, primary_key=True),
+    *(_column(name, Text, primary_key=True) for name in ("target", "verdict", "reason", "fell_back_to")),
+    _column("wait", Integer, primary_key=True),  # At most this many milliseconds passed without output.
+    _column("number", BigInteger),
+    _column("last_at", Double),
+    _column("expires_at", Double, True, index=True),
+)
 
 COUNTS = ("turns", "input", "output", "cache_read", "cache_write", "reasoning", "estimated", "unpriced")
 usage = Table(
@@ -125,6 +150,16 @@ usage = Table(
 )
 
 Index("ix_usage_hour", usage.c.hour)
+
+# The same sums by UTC day and without end users, so that a month's report reads few rows.
+daily_usage = Table(
+    "daily_usage",
+    metadata,
+    _column("day", BigInteger, primary_key=True),
+    *(_column(name, Text, primary_key=True) for name in ("owner", "model", "target", "team", "tags")),
+    *(_column(name, BigInteger) for name in COUNTS),
+    _column("cost", Double),
+)
 
 # What budgets are checked against. A month is at most 31 rows here, however many it has in `usage`.
 spend = Table(

@@ -167,6 +167,7 @@ class TurnQuery(Page, Requests):
     )
     outcome: Text | None = Field(None, description="Only those that ended this way.")
     session: Text | None = Field(None, description="Only this session's or conversation's.")
+    failed_at: Text | None = Field(None, description="Only those with an attempt that this target failed.")
     before: Text | None = Field(
         None, description="A record's id, for the page just newer than it. `has_more` then means newer still."
     )
@@ -176,6 +177,17 @@ class TurnQuery(Page, Requests):
         if self.before and self.after:
             raise ValueError("before: expected either before or after")
         return self
+
+
+class SessionQuery(Input):
+    key: Text | None = Field(None, description="Only this key's.")
+    limit: int = Field(100, ge=1, le=MAX_PAGE, description="The most entries in a page.")
+    after: int = Field(0, ge=0, le=2**31, description="The `last_id` of the page before.")
+
+
+class SessionsQuery(SessionQuery, Span):
+    limit: int = Field(25, ge=1, le=100, description="The most entries in a page.")
+    order: Literal["recent", "cost"] = Field("recent", description="First the most recent, or the costliest.")
 
 
 class AuditQuery(Page, Span):

@@ -1,10 +1,21 @@
 """Run the operations of `gateway.accounts.admin` for a request."""
 
+import asyncio
 from collections.abc import Callable
 from typing import ParamSpec, TypeVar
 
-from gateway.accounts.admin import changes, directory, history, usage
-from gateway.accounts.admin.inputs import AuditQuery, KeyQuery, OwnKeyQuery, Page, TurnQuery, UsageQuery
+from gateway.accounts.admin import changes, directory, history, sessions, targets, usage
+from gateway.accounts.admin.inputs import (
+    AuditQuery,
+    KeyQuery,
+    OwnKeyQuery,
+    Page,
+    SessionQuery,
+    SessionsQuery,
+    Span,
+    TurnQuery,
+    UsageQuery,
+)
 from gateway.accounts.budgets import balances
 from gateway.api.endpoint import RequestContext
 from gateway.store.database import Query
@@ -102,6 +113,19 @@ async def list_turns(context: RequestContext, query: TurnQuery) -> Json:
 async def get_turn(context: RequestContext) -> Json:
     bodies = context.snapshot.config.telemetry.bodies
     return await read(context, history.find_turn, context.exchange.path("id"), bodies)
+
+
+async def get_targets(context: RequestContext, query: Span) -> Json:
+    cooling = await asyncio.to_thread(context.process.health.cooling)
+    return await read(context, targets.report, context.snapshot.config, query, cooling)
+
+
+async def list_sessions(context: RequestContext, query: SessionsQuery) -> Json:
+    return await read(context, sessions.list_sessions, query)
+
+
+async def get_session(context: RequestContext, query: SessionQuery) -> Json:
+    return await read(context, sessions.get_session, context.exchange.path("id"), query)
 
 
 async def list_audit(context: RequestContext, query: AuditQuery) -> Json:

@@ -145,6 +145,120 @@ class TurnList(Listing):
     data: list[Turn]
 
 
+class Verdicts(Reply):
+    answered: int
+    failed: int = Field(description="The attempts that failed by the target's fault.")
+    abandoned: int = Field(description="Those whose caller left before any output.")
+    rejected: int = Field(description="Those that failed because of the request.")
+
+
+class Slot(Verdicts):
+    start: int
+
+
+class Cooldown(Reply):
+    """Its fields are null if only another worker avoids the target."""
+
+    reason: str | None
+    failures: int | None = Field(description="How many came in a row.")
+    until: float | None = Field(description="When a turn may next probe the target.")
+    keys: list[str | None] | None = Field(description="Only these keys avoid it. Null means that all do.")
+
+
+class LastFailure(Reply):
+    turn: str
+    time: float
+    result: str
+    status: int | None
+    message: str | None
+
+
+class Target(Verdicts):
+    """Waits are in seconds, rounded up to the bound of a histogram's bucket."""
+
+    target: str
+    aliases: list[str]
+    state: Literal["healthy", "failing", "hanging", "cooling", "idle"]
+    cooling: Cooldown | None = Field(description="As it is now, whatever the span.")
+    attempts: int
+    errors: dict[str, int] = Field(description="The failed attempts, by reason.")
+    first_output_p50: float | None
+    first_output_p95: float | None
+    abandoned_after: float | None = Field(description="The median wait of the callers who left.")
+    last_failure: LastFailure | None
+    series: list[Slot]
+
+
+class Fallback(Reply):
+    source: str
+    destination: str
+    count: int
+    reasons: dict[str, int]
+    last_at: float
+
+
+class Targets(Reply):
+    data: list[Target]
+    fallbacks: list[Fallback]
+    since: int
+    until: int
+    step: int = Field(description="The seconds in each slot of a `series`.")
+
+
+MissCause = Literal["target_changed", "compaction", "idle", "other"]
+
+
+class CacheMisses(Reply):
+    cause: MissCause
+    turns: int
+    cost: float = Field(description="The whole cost of those turns.")
+
+
+class SessionFigures(Reply):
+    id: str
+    end_user: str | None
+    input: int
+    cache_read: int
+    output: int
+    compactions: int
+
+
+class Session(SessionFigures):
+    object: Literal["session"]
+    key: str | None
+    started_at: float
+    last_at: float
+    turns: int
+    cost: float = Field(description="US dollars, for the turns that had a price.")
+    unpriced: int
+    cache_hit_rate: float | None = Field(description="The share of the input that was read from a cache.")
+    targets: list[str]
+    target_changes: int = Field(description="How often a model name moved to another target.")
+    cache_misses: list[CacheMisses]
+
+
+class SessionList(Listing):
+    data: list[Session]
+
+
+class SessionTurn(SessionFigures):
+    time: float
+    outcome: str
+    model: str
+    target: str
+    cost: float | None
+    changed_from: str | None = Field(description="The target that served this model before, if another did.")
+    cache_miss: MissCause | None = Field(description="The likely cause, if it read little from the cache.")
+
+
+class Timeline(Listing):
+    data: list[SessionTurn]
+
+
+class SessionWithTurns(Session):
+    timeline: Timeline
+
+
 class AuditRecord(Reply):
     object: Literal["audit_record"]
     id: str

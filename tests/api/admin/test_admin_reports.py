@@ -7,9 +7,10 @@ from datetime import UTC, datetime
 
 import pytest
 
-from gateway.store import ledger, tables
+from gateway.store import derived, ledger, tables
 from tests.api.admin.kit import Client
 from tests.operations.company import PAID, code
+from translators.events import Usage
 
 DAY = int(datetime(2020, 3, 1, tzinfo=UTC).timestamp())
 MARCH = {"since": "2020-03-01", "until": "2020-03-02"}
@@ -35,10 +36,12 @@ def history(shared):
         record |= {"model": "rare" if index in (3, 440) else "usual", "target": None, "error": None}
         record |= {"team": "red", "tags": ["web"]} if index == 9 else {}
         row = {"id": name, "owner": "old", "end_user": "", "created_at": moment, "expires_at": None}
-        turns.append(row | fields | {"record": json.dumps(record).encode()})
+        turns.append(
+            row | fields | derived.columns(record, Usage()) | {"record": json.dumps(record).encode()}
+        )
 
     def add(connection):
-        connection.execute(tables.usage.insert(), usage)
+        ledger.add_usage(connection, usage)
         connection.execute(tables.turns.insert(), turns)
 
     shared.app.process.database.run(True, add)
@@ -137,5 +140,17 @@ def test_pages_of_turns_skip_and_repeat_nothing(admin, monkeypatch):
     assert found(outcome="failed", until=DAY + 1) == [5, 3, 1]
     assert found(team="red") == found(tag="web") == [9]
     assert found(model="rare") == [440, 3]
+    # Every record now has the digest that is searched for, as if all had collided with it.
+    monkeypatch.setattr("gateway.store.reports.digest", lambda facet: "")
     monkeypatch.setattr("gateway.accounts.admin.history._MAX_SCANNED", 200)
     assert admin("GET", "/admin/turns", model="rare")["has_more"] and found(model="rare") == [440, 3]
+
+
+def test_before_leads_back_through_the_same_pages(admin):
+    def page(**params):
+        found = admin("GET", "/admin/turns", key="old", limit=3, **params)
+        return [int(each["id"][4:]) for each in found["data"]], found["has_more"]
+
+    assert page(before="req_005") == ([8, 7, 6], True)
+    assert page(before="req_447") == ([449, 448], False)
+    assert code(admin.send("GET", "/admin/turns", before="req_005", after="req_009"))[0] == 400

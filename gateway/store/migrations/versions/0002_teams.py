@@ -1,7 +1,11 @@
-"""Teams, rotation, the audit trail, and usage by target, team and tags."""
+"""Teams, rotation, the audit trail, usage by target, team and tags, and what reports need at scale."""
 
+import orjson
 import sqlalchemy as sa
 from alembic import op
+
+from gateway.store import attempts, derived
+from translators.events import Usage
 
 revision = "0002"
 down_revision = "0001"
@@ -12,6 +16,9 @@ def upgrade() -> None:
     _add_accounts()
     _widen_usage()
     _add_spend()
+    _add_daily_usage()
+    _add_attempts()
+    _index_turns()
 
 
 def _add_accounts() -> None:
@@ -69,3 +76,73 @@ def _add_spend() -> None:
         f"INSERT INTO spend SELECT 'key', owner, end_user, {day}, SUM(cost) FROM usage"
         f" WHERE end_user <> '' GROUP BY owner, end_user, {day}"
     )
+
+
+def _add_daily_usage() -> None:
+    op.create_table(
+        "daily_usage",
+        sa.Column("day", sa.BigInteger(), primary_key=True),
+        *(
+            sa.Column(name, sa.Text(), primary_key=True)
+            for name in ("owner", "model", "target", "team", "tags")
+        ),
+        *(sa.Column(name, sa.BigInteger(), nullable=False) for name in _COUNTS),
+        sa.Column("cost", sa.Double(), nullable=False),
+    )
+    group = "hour / 86400 * 86400, owner, model, target, team, tags"
+    sums = ", ".join(f"SUM({name})" for name in (*_COUNTS, "cost"))
+    op.execute(f"INSERT INTO daily_usage SELECT {group}, {sums} FROM usage GROUP BY {group}")
+
+
+def _add_attempts() -> None:
+    op.create_table(
+        "attempts",
+        sa.Column("period", sa.Integer(), primary_key=True),
+        sa.Column("start", sa.BigInteger(), primary_key=True),
+        *(
+            sa.Column(name, sa.Text(), primary_key=True)
+            for name in ("target", "verdict", "reason", "fell_back_to")
+        ),
+        sa.Column("wait", sa.Integer(), primary_key=True),
+        sa.Column("number", sa.BigInteger(), nullable=False),
+        sa.Column("last_at", sa.Double(), nullable=False),
+        sa.Column("expires_at", sa.Double(), index=True),
+    )
+
+
+def _index_turns() -> None:
+    added = [
+        *(sa.Column(name, sa.Text()) for name in ("facets", "session", "model", "target")),
+        *(sa.Column(name, sa.BigInteger()) for name in ("input", "cache_read", "output", "compactions")),
+        sa.Column("cost", sa.Double()),
+    ]
+    for column in added:
+        op.add_column("turns", column)
+    op.drop_index("ix_turns_created_at", "turns")
+    _derive_from_records([column.name for column in added])
+    op.create_index("ix_turns_search", "turns", ["created_at", "id", "expires_at", "facets"])
+    in_session = sa.text("session IS NOT NULL")
+    op.create_index(
+        "ix_turns_session",
+        "turns",
+        ["session", "owner", "created_at", "expires_at", "cost"],
+        sqlite_where=in_session,
+        postgresql_where=in_session,
+    )
+
+
+def _derive_from_records(names: list[str]) -> None:
+    connection, after = op.get_bind(), ""
+    batch = sa.text("SELECT id, expires_at, record FROM turns WHERE id > :after ORDER BY id LIMIT 500")
+    update = sa.text(f"UPDATE turns SET {', '.join(f'{name} = :{name}' for name in names)} WHERE id = :id")
+    while rows := connection.execute(batch, {"after": after}).all():
+        changes, counts = [], []
+        for row in rows:
+            record, tally = orjson.loads(row.record), derived.Tally()
+            changes.append({"id": row.id, **derived.columns(record, Usage(**record["usage"]))})
+            derived.tally_attempts(record, tally)
+            counts += attempts.rows(tally, row.expires_at)
+        connection.execute(update, changes)
+        if counts:
+            attempts.add(connection, counts)
+        after = rows[-1].id

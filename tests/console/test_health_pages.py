@@ -1,0 +1,63 @@
+"""The Targets and Sessions pages in Chromium."""
+
+import pytest
+from playwright.sync_api import expect
+
+from gateway.simulator import Refuse, Reply, Usage
+from tests.console.rig import CLAUDE, GEMINI, model, shop
+from tests.harness import in_thread, question
+
+pytestmark = pytest.mark.system
+SESSION = '<b id="made">run/1</b>'
+
+
+@pytest.fixture
+def gateway(sim, tmp_path):
+    config = shop(sim.origin, cooldown={"failures": 1, "seconds": 600}, retry={"attempts": 1})
+    with in_thread(config, tmp_path) as gateway:
+        yield gateway
+
+
+def work(gateway, sim):
+    """A session that falls back after two turns."""
+    warm = Reply("Hi", usage=Usage(42_000, 300, cache_read=40_000))
+    sim.script(model(CLAUDE), Reply("Hi", usage=Usage(40_000, 500)), warm, Refuse(529))
+    sim.script(model(GEMINI), Reply("Hi", usage=Usage(45_000, 200)))
+    for _ in range(3):
+        gateway.post("/v1/chat/completions", question("chat", "support"), headers={"x-session-id": SESSION})
+
+
+def shows(tab, name, *texts):
+    for text in texts:
+        expect(tab.get_by_role("region", name=name, exact=True)).to_contain_text(text)
+
+
+def fits(tab):
+    tab.set_viewport_size({"width": 380, "height": 800})
+    return tab.evaluate("document.documentElement.scrollWidth") <= 380
+
+
+def test_targets_show_why_one_cools_and_where_its_traffic_went(tab, gateway, sim):
+    tab.goto(f"{gateway.origin}/console#/targets")
+    shows(tab, "Fallbacks", "None in this period")
+    work(gateway, sim)
+    tab.get_by_role("link", name="7 d").press("Enter")
+    shows(tab, "Health", "cooling down", "1 failure in a row, the last: overloaded", "Until", "33%")
+    shows(tab, "Fallbacks", CLAUDE, GEMINI, "1 overloaded")
+    assert fits(tab)
+    tab.get_by_role("link", name="overloaded").press("Enter")
+    shows(tab, "Timeline", "overloaded")
+
+
+def test_a_session_says_why_it_cost_what_it_did(tab, gateway, sim):
+    tab.goto(f"{gateway.origin}/console#/sessions")
+    expect(tab.locator("main")).to_contain_text("No sessions in this period")
+    work(gateway, sim)
+    tab.get_by_role("link", name="Costliest").press("Enter")
+    link = tab.get_by_role("link", name=SESSION)
+    expect(link).to_be_visible()
+    assert fits(tab)
+    link.press("Enter")
+    shows(tab, "Why", "1 turn missed the cache, probably after a change of provider")
+    shows(tab, "Turns", f"Moved from {CLAUDE}", "95%")
+    assert fits(tab) and tab.locator("#made").count() == 0
