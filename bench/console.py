@@ -100,7 +100,13 @@ def _measure(client: httpx.Client) -> bool:
         }
     print_table(("GET /admin/", "ms"), [(path, round(each * 1000)) for path, each in seconds.items()], 1)
     rows = [
-        (name, *(f"{each * 1000:.1f}" for each in (median(turns), quantiles(turns, n=100)[98], max(turns))))
+        (
+            name,
+            *(
+                f"{each * 1000:.1f}"
+                for each in (median(turns), quantiles(turns, n=100, method="inclusive")[98], max(turns))
+            ),
+        )
         for name, turns in (("alone", alone), ("beside those", beside))
     ]
     print()

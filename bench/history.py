@@ -81,7 +81,7 @@ def _shape(real: Json, number: int, count: int, begin: float, rng: random.Random
         attempts.insert(0, attempts[0] | {"target": failed_at, "result": "overloaded", "targets_fault": True})
     usage = Usage(input=40_000, output=500, cache_read=30_000, cost=0.05)
     key, team = (f"key-{user % 50}", f"team-{user % 5}") if number else ("rare", "rare")
-    record = real | {
+    record: Json = real | {
         "request_id": _ID,
         "reply_id": f"resp_{_ID}",
         "time": _TIME,

@@ -12,11 +12,10 @@ const STATES = {
   failing: ["bad", "last call failed"],
   hanging: ["warn", "not answering"],
   healthy: ["good", "healthy"],
-  idle: ["plain", "no verdict"],
+  idle: ["plain", "idle"],
 };
 const COLOURS = { failed: "failed", abandoned: "backoff", rejected: "other", answered: "passed" };
 const note = (...text) => h("div.muted.small.why", text);
-const within = (seconds) => (seconds == null ? "–" : `≤ ${duration(seconds)}`);
 const reasons = (counts) =>
   Object.entries(counts)
     .map(([reason, number]) => `${count(number)} ${words(reason)}`)
@@ -27,9 +26,9 @@ const TARGETS = [
   ["State", (t) => [badge(...STATES[t.state]), note(why(t))]],
   ["Over time", overTime, "labelled"],
   ["Attempts", (t) => count(t.attempts), "figure"],
-  ["Failed", (t) => [share(t.failed, t), note(reasons(t.errors))], "labelled"],
+  ["Failed", (t) => [share(t.failed, t), note(reasons(t.errors))], "figure"],
   ["Abandoned", (t) => share(t.abandoned, t), "figure"],
-  ["First output", (t) => [within(t.first_output_p50), note(`p95 ${within(t.first_output_p95)}`)], "figure"],
+  ["First output", firstOutput, "figure"],
   ["Last failure", lastFailure, "labelled"],
 ];
 const FALLBACKS = [
@@ -84,6 +83,10 @@ function share(number, { attempts, rejected }) {
   if (attempts === rejected) return "–";
   const text = percent(number, attempts - rejected);
   return number && text === "0%" ? "<1%" : text;
+}
+
+function firstOutput({ first_output_p50: median, first_output_p95: slow }) {
+  return median == null ? "–" : [`≤ ${duration(median)}`, note(`p95 ≤ ${duration(slow)}`)];
 }
 
 function why({ state, cooling, abandoned_after: waited }) {

@@ -3,12 +3,12 @@
 import math
 from collections.abc import Sequence
 
-from sqlalchemy import ColumnElement, Connection, Table, case, func, or_, select
+from sqlalchemy import ColumnElement, Connection, Table, case, cast, func, or_, select
 
 from gateway.store.derived import DAY, HOUR, Facet, digest
 from gateway.store.ledger import SUMS
 from gateway.store.sql import AnyRow, by_time, live
-from gateway.store.tables import COUNTS, daily_usage, spend, turns, usage
+from gateway.store.tables import daily_usage, spend, turns, usage
 from translators.items import Json
 
 _COLUMNS = {"key": "owner", "tag": "tags"}
@@ -32,12 +32,13 @@ def usage_sums(
         table = moment.table
         starts = [(moment - moment % period).label("start")] if period else []
         groups = [*starts, *(table.c[_COLUMNS.get(name, name)].label(name) for name in by)]
-        rows = select(*groups, *(func.sum(table.c[name]).label(name) for name in SUMS))
+        rows = select(*groups, *(cast(func.sum(table.c[name]), table.c[name].type) for name in SUMS))
         filters = [_matches(table, name, value) for name, value in wanted.items()]
         rows = rows.where(moment >= start, moment < end, *filters).having(func.count() > 0)
         names = [each.name for each in groups]
-        sums = connection.execute(rows.group_by(*names).order_by(*names)).mappings()
-        found += [{**row, **{name: int(row[name]) for name in COUNTS}} for row in sums]
+        sums = connection.execute(rows.group_by(*names).order_by(*names)).all()
+        fields = [*map(str, names), *SUMS]
+        found += [dict(zip(fields, row, strict=True)) for row in sums]
     return found
 
 

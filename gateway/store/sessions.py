@@ -39,4 +39,5 @@ def turns_of(connection: Connection, key: str, session: str) -> Sequence[AnyRow]
 def first_of_chain(connection: Connection, key: str, session: str) -> bytes | None:
     """The record of the response that a chain is named after. When it was stored, there was no chain yet."""
     first = select(_c.record).where(_c.reply_id == session, _c.owner == key, live(turns))
-    return connection.scalar(first)
+    record: bytes | None = connection.scalar(first)
+    return record

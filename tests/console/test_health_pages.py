@@ -14,6 +14,7 @@ SESSION = '<b id="made">run/1</b>'
 @pytest.fixture
 def gateway(sim, tmp_path):
     config = shop(sim.origin, cooldown={"failures": 1, "seconds": 600}, retry={"attempts": 1})
+    config["models"]["support"]["tools"] = []
     with in_thread(config, tmp_path) as gateway:
         yield gateway
 

@@ -11,6 +11,7 @@ from gateway.app import WIND_DOWN
 from gateway.cli import parser
 from gateway.config.load import build
 from gateway.simulator import Call, Refuse, Reply
+from gateway.telemetry.metrics import Metrics
 from tests.api.rig import MINE, rig
 from tests.harness import ROOT
 from tests.operations.company import PAID, PRICES, keys, record_of
@@ -76,6 +77,11 @@ def test_every_metric_and_label_in_the_dashboard_and_the_rules_exists(gateway):
     (group,) = yaml.safe_load((DEPLOY / "alerts.yaml").read_text())["groups"]
     queries = [each["expr"] for each in (*group["rules"], *(t for panel in panels for t in panel["targets"]))]
     labels = {sample.name: {*sample.labels, "instance"} for sample in gateway.samples}
+    metrics = Metrics()  # The gateway has had no reason to show these.
+    metrics.guards("name", "input", "passed").inc()
+    metrics.reloads("ok").inc()
+    for family in text_string_to_metric_families(metrics.render().decode()):
+        labels |= {sample.name: {*sample.labels, "instance"} for sample in family.samples}
     for query in queries:
         named = re.findall(r'(\w+)(?:!?=~?|!~)"', query) + re.findall(r"(?<=by \()[\w, ]+", query)
         for metric in re.findall(r"turngate_\w+", query):

@@ -8,7 +8,9 @@ import time
 from collections import defaultdict
 from collections.abc import Sequence
 from datetime import UTC, datetime
+from functools import cache, lru_cache
 from itertools import product
+from operator import itemgetter
 from typing import TYPE_CHECKING
 
 from gateway import store
@@ -48,7 +50,18 @@ def report(connection: Connection, query: UsageQuery) -> Json:
 
 
 def total(rows: list[Json]) -> Json:
-    return {name: sum(row[name] for row in rows) for name in store.ledger.SUMS}
+    return {name: sum(map(itemgetter(name), rows)) for name in _sums()}
+
+
+@cache
+def _sums() -> tuple[str, ...]:
+    """Reaching `store.ledger` takes a lock and an import, which is too slow to do for every row."""
+    return store.ledger.SUMS
+
+
+@lru_cache(1024)
+def _time(start: int, name: str) -> str:
+    return datetime.fromtimestamp(start, UTC).strftime(_TIMES[name])
 
 
 def _span(query: UsageQuery) -> tuple[float, float]:
@@ -63,7 +76,7 @@ def _span(query: UsageQuery) -> tuple[float, float]:
 
 def _values(row: Json, name: str, query: UsageQuery) -> list[str]:
     if name in _TIMES:
-        return [datetime.fromtimestamp(row["start"], UTC).strftime(_TIMES[name])]
+        return [_time(row["start"], name)]
     if name == "tag":
         return row["tag"].split(",") if query.tag is None else [query.tag]
     return [row["end_user" if name == "user" else name]]
@@ -74,7 +87,7 @@ def headings(by: Sequence[str]) -> list[str]:
 
 
 def counts(row: Json) -> list[int]:
-    return [row[name] for name in store.ledger.SUMS if name != "cost"]
+    return [row[name] for name in _sums() if name != "cost"]
 
 
 def cost_is_unknown(row: Json) -> bool:

@@ -24,7 +24,7 @@ def document(operations: tuple[Operation, ...]) -> Json:
     )
     paths: dict[str, Json] = {}
     for each in operations:
-        paths.setdefault(each.path, {})[each.method.lower()] = _describe(each)
+        paths.setdefault(each.path.replace(":path}", "}"), {})[each.method.lower()] = _describe(each)
     return {
         "openapi": "3.1.0",
         "info": {"title": "Turngate's admin API", "version": "1", "description": _ABOUT},
@@ -73,7 +73,7 @@ def _request_content(operation: Operation, body: type[BaseModel]) -> Json:
 
 
 def _parameters(operation: Operation) -> Iterator[Json]:
-    for name in re.findall(r"\{(\w+)\}", operation.path):
+    for name in re.findall(r"\{(\w+)", operation.path):
         yield {"name": name, "in": "path", "required": True, "schema": {"type": "string"}}
     fields = operation.query.model_json_schema()["properties"] if operation.query else {}
     for name, schema in fields.items():

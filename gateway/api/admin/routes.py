@@ -88,7 +88,7 @@ OPERATIONS = (
     ),
     Operation(
         "GET",
-        "/admin/sessions/{id}",
+        "/admin/sessions/{id:path}",  # A caller names a session, so its id can hold a slash.
         "Read a session, with a page of its turns, oldest first.",
         handlers.get_session,
         replies.SessionWithTurns,

@@ -1,5 +1,7 @@
 """Teams, rotation, the audit trail, usage by target, team and tags, and what reports need at scale."""
 
+from typing import Any
+
 import orjson
 import sqlalchemy as sa
 from alembic import op
@@ -111,7 +113,7 @@ def _add_attempts() -> None:
 
 
 def _index_turns() -> None:
-    added = [
+    added: list[sa.Column[Any]] = [
         *(sa.Column(name, sa.Text()) for name in ("facets", "session", "model", "target")),
         *(sa.Column(name, sa.BigInteger()) for name in ("input", "cache_read", "output", "compactions")),
         sa.Column("cost", sa.Double()),
