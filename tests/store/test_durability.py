@@ -187,7 +187,7 @@ def test_a_full_store_fails_only_the_turns_that_need_it(sqlite, sim):
         if isinstance(connection, sqlite3.Connection):
             (_, _, file), *_ = connection.execute("PRAGMA database_list")
             if file.startswith(str(sqlite.folder)):
-                connection.execute("PRAGMA max_page_count = 45")  # SQLite then answers as on a full disk
+                connection.execute("PRAGMA max_page_count = 50")  # SQLite then answers as on a full disk
 
     event.listen(Engine, "connect", limit)
     sqlite.callback(event.remove, Engine, "connect", limit)
