@@ -108,6 +108,7 @@ class Turn:
         details = TurnDetails(
             reply=self.reply,
             conversation_id=self._policy.history.conversation_id,
+            chain=self._policy.history.chain,
             tools=self._toolbox.timeline.tools,
             compactions=loop.transcript.compactions,
             awaits_approval=loop.transcript.awaits_approval,

@@ -72,6 +72,30 @@ OPERATIONS = (
     ),
     Operation(
         "GET",
+        "/admin/targets",
+        "Read each target's errors, latency and fallbacks, by default over an hour.",
+        handlers.get_targets,
+        replies.Targets,
+        inputs.Span,
+    ),
+    Operation(
+        "GET",
+        "/admin/sessions",
+        "List the sessions that were active in a span of time, each summed whole.",
+        handlers.list_sessions,
+        replies.SessionList,
+        inputs.SessionsQuery,
+    ),
+    Operation(
+        "GET",
+        "/admin/sessions/{id:path}",  # A caller names a session, so its id can hold a slash.
+        "Read a session, with a page of its turns, oldest first.",
+        handlers.get_session,
+        replies.SessionWithTurns,
+        inputs.SessionQuery,
+    ),
+    Operation(
+        "GET",
         "/admin/audit",
         "List changes, newest first.",
         handlers.list_audit,
