@@ -54,6 +54,7 @@ class ConnectionMemory:
             items=before.items + added,
             system=before.system,
             previous_id=response_id,
+            chain=before.chain or response_id,
             user=plan.request.user,
             target=f"{ending.provider}/{ending.model}" if reply and ending.provider else before.target,
         )

@@ -1,12 +1,11 @@
 """Encode a prompt as a Chat Completions request."""
 
-import orjson
-
 from translators.fit.history import Run
 from translators.fit.profiles import Profile
 from translators.fit.prompt import Prompt
 from translators.fit.toolset import Toolset
 from translators.items import Call, Json, Media, Message, Part, Reasoning, Result, Text, Tool, text_of
+from translators.json_text import loads
 from translators.wires.wire import WireRequest
 
 
@@ -107,7 +106,7 @@ def _assistant(run: Run, profile: Profile) -> Json:
 
 def _details(signature: str) -> list[Json]:
     try:
-        return list(orjson.loads(signature))
+        return list(loads(signature.encode()))
     except (ValueError, TypeError):
         return []  # A client altered the signature.
 
