@@ -5,7 +5,8 @@ from fnmatch import fnmatchcase
 
 from gateway.config.grants import Grants, TeamGrants
 from gateway.providers.catalog import Model
-from translators.errors import Failure
+from gateway.store.file_streams import ID_PREFIX
+from translators.errors import Failure, Invalid
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,6 +56,9 @@ class Access:
     def check_stored(self, ids: list[str]) -> None:
         """Keys share the provider's account, so one must not reach what another stored there."""
         for stored in ids:
+            if stored.startswith(ID_PREFIX):  # In a place that takes an inline file, it would be gone by now.
+                problem = f"'{stored[:100]}' is the gateway's file, so it can be only a file or image part"
+                raise Invalid("file_id", problem)
             if not self.allows_stored(stored):
                 message = (
                     f"This key has no grant for '{stored[:100]}'. The operator can add it to stored_ids."

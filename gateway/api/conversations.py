@@ -11,6 +11,7 @@ import orjson
 from gateway import store
 from gateway.api.endpoint import RequestContext
 from gateway.api.guarding import guard_request
+from gateway.api.inlining import inline_files
 from gateway.state.history import StoredHistory, resolve_references
 from gateway.store.rows import Entry, Owner, expiry
 from translators.errors import Invalid
@@ -95,6 +96,7 @@ async def _entries(context: RequestContext, body: Json) -> list[Entry]:
     if len(items) > _MAX_ITEMS:
         raise Invalid("items", f"can hold at most {_MAX_ITEMS}")
     await resolve_references(items, "items", context.key, context.database)
+    await inline_files(context, body)
     await guard_request(context, body, StoredHistory(), seal := await context.seal())
     request = ClientRequest("responses", "", body, context.warnings())
     read_input(request, body, "items", seal)

@@ -8,7 +8,7 @@ from starlette.routing import Route, Router
 from starlette.types import Receive, Scope, Send
 
 from gateway.admission.admission import TOKEN_COUNT, internal_error
-from gateway.api import catalog, console, conversations, embeddings, operations, stored, turns
+from gateway.api import catalog, console, conversations, embeddings, files, operations, stored, turns
 from gateway.api.admin.operation import Role
 from gateway.api.admin.routes import OPERATIONS
 from gateway.api.auth import Authenticator, Exposure
@@ -25,6 +25,11 @@ KEYED: list[tuple[str, str, Handler]] = [
     ("GET", "/models", catalog.list_models),
     ("GET", "/models/{model:path}", catalog.get_model),
     ("GET", "/tools", catalog.list_tools),
+    ("POST", "/files", files.upload),
+    ("GET", "/files", files.list_files),
+    ("GET", "/files/{id}", files.retrieve),
+    ("GET", "/files/{id}/content", files.content),
+    ("DELETE", "/files/{id}", files.delete),
     ("GET", "/responses/{id}", stored.retrieve),
     ("DELETE", "/responses/{id}", stored.delete),
     ("POST", "/responses/{id}/cancel", stored.cancel),
@@ -114,7 +119,7 @@ def _surface_of(exchange: Exchange) -> Surface | None:
     for surface in SURFACES:
         if path.startswith(surface.path) or (path and path == surface.count_path):
             return surface
-        if surface.client_header in exchange.headers and path.startswith("/models"):
+        if surface.client_header in exchange.headers and path.startswith(("/models", "/files")):
             return surface
     return None
 

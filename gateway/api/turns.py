@@ -9,6 +9,7 @@ from gateway.api.background import BackgroundTurn
 from gateway.api.delivery import Delivery, run_billable
 from gateway.api.endpoint import RequestContext
 from gateway.api.guarding import guard_request
+from gateway.api.inlining import inline_files
 from gateway.api.stored import follow
 from gateway.guards.guards import Guards
 from gateway.state.history import StoredHistory, load_history
@@ -52,6 +53,7 @@ async def _read(surface: Surface, context: RequestContext) -> tuple[Plan, Stored
     # The seal's secret may be in the store, which a plain chat request must not wait for.
     seal = await context.seal() if named or surface.carries_rounds else KeyedSeal([], None)
     history = await load_history(named, context.key, context.database) if named else StoredHistory()
+    await inline_files(context, body)
     guards, guarded = await guard_request(context, body, history, seal)
     request = surface.parse(body, context.warnings(), seal, guarded if named else None)
     return plan_request(surface, context, request, history, guards), history, seal

@@ -1,9 +1,11 @@
+import time
 from argparse import Namespace
 from pathlib import Path
 
 from gateway.config.load import load
 from gateway.store import cleanup, files
 from gateway.store.database import Database
+from gateway.store.file_streams import SWEEP_PAUSE
 
 
 def run(args: Namespace, file: Path | None) -> None:
@@ -14,7 +16,7 @@ def run(args: Namespace, file: Path | None) -> None:
     erased = database.run(not args.dry_run, cleanup.erase, args.key, args.user, args.dry_run)
     if not args.dry_run:
         while database.run(True, files.sweep):
-            pass
+            time.sleep(SWEEP_PAUSE)
         database.run(False, cleanup.scrub)
     print("Would erase:" if args.dry_run else "Erased:")
     for table, count in erased.rows.items():

@@ -289,6 +289,8 @@ class Config(Section):
     """Prices that replace or add to the bundled ones, by a glob on `model` or `provider/model`."""
     retention: RetentionConfig = Field(default_factory=RetentionConfig)
     """Days for which things are kept. `null` is until they are deleted."""
+    file_quota: Count = 1024**3
+    """Bytes of files that each key may keep."""
     recall: bool = True
     """Remember the tool rounds and reasoning that clients drop, and put them back."""
     seal_keys: Annotated[list[Annotated[SecretStr, Field(min_length=16)]], BeforeValidator(as_list)] = Field(
@@ -317,6 +319,8 @@ class Config(Section):
     """Origins whose pages may call the gateway, such as `https://app.example.com`."""
     max_body: Count = 64 * 1024 * 1024
     """Bytes in one request."""
+    max_upload: Count = 256 * 1024 * 1024
+    """Bytes in one multipart request. Its files wait on disk, under `TMPDIR`."""
     ca_bundle: File | None = None
     """Certificates to trust upstream, beside the usual ones. `SSL_CERT_FILE` is honoured too."""
     allowed_hosts: Names = Field(default_factory=list)

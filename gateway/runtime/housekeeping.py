@@ -11,6 +11,7 @@ from gateway.accounts import prices
 from gateway.accounts.rates import SLOT_LEASE
 from gateway.runtime.process import Process
 from gateway.store.database import Database, StoreFailure
+from gateway.store.file_streams import sweep_all
 
 log = logging.getLogger("turngate")
 _LAG_PROBE = 0.5
@@ -66,8 +67,7 @@ async def _sweep(database: Database) -> None:
     if database.exists:
         await database.write(store.background.fail_abandoned)
         await database.write(store.ledger.forget_writers)
-        while await database.write(store.cleanup.sweep):
-            pass
+        await sweep_all(database, store.cleanup.sweep)
 
 
 async def _watch_lag(process: Process) -> None:

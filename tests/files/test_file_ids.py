@@ -1,5 +1,6 @@
 """A request that names a file by id reaches the model as if the file had been inline."""
 
+import json
 from base64 import b64decode, b64encode
 
 import pytest
@@ -9,7 +10,7 @@ from tests.files.uploading import PDF, refusal, uploaded
 from tests.harness import MODELS, PATHS, SURFACES, WIRES, in_thread, providers, question, target
 from tests.pictures import drawn
 from tests.sockets import open_socket
-from tests.store.stores import KEY, OTHER_KEY
+from tests.store.stores import KEY, OTHER_KEY, Gate
 
 PNG = b64decode(drawn())
 CLAUDE, GPT = target("anthropic"), target("openai-responses")
@@ -149,6 +150,19 @@ def test_another_keys_id_is_a_404_whatever_its_grants(gateway, sim, surface):
     for file_id in (uploaded(gateway), "file-tg-\0"):
         assert ask(gateway, surface, GPT, document(surface, file_id), key=OTHER_KEY).status_code == 404
     assert sim.seen() == []
+
+
+def test_a_failed_steer_is_handed_back_with_its_id_and_not_the_content(gateway, sim):
+    given = [{"role": "user", "content": [document("responses", uploaded(gateway)), {"type": "unknown"}]}]
+    sim.script(MODELS["anthropic"], gate := Gate(Reply("Hello.")))
+    with open_socket(gateway, CLAUDE, KEY) as socket:
+        socket.send()
+        steer = {"previous_response_id": socket.next()["response"]["id"], "input": given}
+        socket.connection.send(json.dumps({"type": "response.steer", **steer}))
+        while (event := socket.next())["type"] != "response.steer.failed":
+            if event["type"] == "response.steer.accepted":
+                gate.open()
+    assert event["steer"]["input"] == given
 
 
 def test_a_providers_own_id_still_needs_a_grant(gateway, sim):

@@ -47,7 +47,7 @@ def configure(folder, origin):
         "models": {"m": {"targets": [f"anthropic/{MODEL}"], "tools": ["t"]}},
         "tools": {"t": {"python": "tools.py"}},
         "prices": {MODEL: {"input": 1000, "output": 2000}},
-        "retention": dict.fromkeys(("responses", "recall", "conversations", "turns")),
+        "retention": dict.fromkeys(("responses", "recall", "conversations", "files", "turns")),
     }
 
 
@@ -105,8 +105,11 @@ def _fill(gateway, key):
     opening = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Talk"}]
     post("/v1/chat/completions", messages=opening, conversation_id=conversation)
     post("/v1/chat/completions", messages=[{"role": "user", "content": "Recall"}])
+    upload = {"files": {"file": ("notes.txt", b"Notes")}, "data": {"purpose": "user_data"}}
+    file = gateway.http.post("/v1/files", headers=headers, **upload).raise_for_status().json()["id"]
     paths = [f"/v1/responses/{second}{tail}" for tail in ("", "/input_items")]
     paths += [f"/v1/conversations/{conversation}{tail}" for tail in ("", "/items")]
+    paths.append(f"/v1/files/{file}")
     return {
         "previous": second,
         "conversation": conversation,

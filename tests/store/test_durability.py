@@ -187,8 +187,13 @@ def test_a_full_store_fails_only_the_turns_that_need_it(sqlite, sim):
         if isinstance(connection, sqlite3.Connection):
             (_, _, file), *_ = connection.execute("PRAGMA database_list")
             if file.startswith(str(sqlite.folder)):
-                connection.execute("PRAGMA max_page_count = 50")  # SQLite then answers as on a full disk
+                connection.execute(
+                    f"PRAGMA max_page_count = {pages}"
+                )  # SQLite then answers as on a full disk
 
+    # The empty schema takes a page for each table and index, so the limit follows it.
+    count = sqlite.database().run(False, lambda db: db.exec_driver_sql("PRAGMA page_count").scalar())
+    pages = count + 5
     event.listen(Engine, "connect", limit)
     sqlite.callback(event.remove, Engine, "connect", limit)
     gateway = sqlite.serve()

@@ -45,11 +45,8 @@ def from_address(request: ClientRequest, holder: Json, field: str, default: str,
         if not head.endswith(";base64"):
             data = b64encode(unquote_to_bytes(data)).decode()
         mime = head[5:].partition(";")[0].lower()
-        if mime in ("", _UNTYPED):
-            mime = _guess(name, _UNTYPED if default == "application/pdf" else default)
-        elif mime == "application/vnd.ms-excel":  # Browsers on Windows give this type to CSV files.
-            mime = _guess(name, mime)
-        return Media(_MIME_ALIASES.get(mime, mime), data, name=name)
+        mime = type_of_file(mime, name, _UNTYPED if default == "application/pdf" else default)
+        return Media(mime, data, name=name)
     if not address.startswith(("http://", "https://", *_BUCKETS)):
         raise Invalid(field, "must be an http(s) URL or a data URL")
     if address.startswith(_BUCKETS) or _GEMINI_FILE(address) or _GEMINI_FILE(unquote(address)):
@@ -58,6 +55,14 @@ def from_address(request: ClientRequest, holder: Json, field: str, default: str,
     if default != "application/pdf" and mime.partition("/")[0] != default.partition("/")[0]:
         mime = default
     return Media(mime, url=address, name=name)
+
+
+def type_of_file(declared: str, name: str, default: str = _UNTYPED) -> str:
+    if declared in ("", _UNTYPED):
+        declared = _guess(name, default)
+    elif declared == "application/vnd.ms-excel":  # Browsers on Windows give this type to CSV files.
+        declared = _guess(name, declared)
+    return _MIME_ALIASES.get(declared, declared)
 
 
 def from_id(request: ClientRequest, file_id: str, mime: str) -> Media:

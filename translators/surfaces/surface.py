@@ -1,10 +1,11 @@
 """What a surface must provide."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from translators.errors import Failure, Warnings
 from translators.items import Json
+from translators.surfaces.file_api import FileApi
 from translators.surfaces.reply import Reply, openai_error
 from translators.surfaces.request import ClientRequest, History, HistoryRef
 from translators.transcript.packing import Seal
@@ -40,10 +41,11 @@ class Surface:
     request_id_header: str = ""
     """Its clients look for the request's id here, and not in `x-request-id`."""
     client_header: bytes = b""
-    """Its clients send this header, which tells them apart on `/v1/models`."""
+    """Its clients send this header, which tells them apart on `/v1/models` and `/v1/files`."""
     model_entry: Callable[[Json], Json] = lambda model: model
     """Rewrites OpenAI's entry for a model."""
     model_list: Callable[[list[Json]], Json] = openai_list
+    files: FileApi = field(default_factory=FileApi)
 
     @property
     def name(self) -> str:

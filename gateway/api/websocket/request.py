@@ -2,6 +2,7 @@
 
 from gateway.api.endpoint import RequestContext
 from gateway.api.guarding import guard_request
+from gateway.api.inlining import inline_files
 from gateway.api.turns import plan_request
 from gateway.state.history import StoredHistory, load_history, resolve_references
 from gateway.state.memory import ConnectionMemory
@@ -31,6 +32,7 @@ async def read_turn(context: RequestContext, frame: Json, memory: ConnectionMemo
         history = await _load(context, named)
     if not (generate or history.items):
         history.items.append([])  # A warm-up needs no input, and an empty reply stands in for it.
+    await inline_files(context, body)
     guards, guarded = await guard_request(context, body, history, seal)
     request = SURFACE.parse(body, warnings, seal, guarded)
     request.streams_arguments_by_default = True

@@ -1,6 +1,7 @@
 """Anthropic's Messages API, which Claude Code and the Anthropic SDKs speak."""
 
 from translators.surfaces.messages import errors, models, reply, request
+from translators.surfaces.messages.file_api import MessagesFileApi
 from translators.surfaces.surface import Surface
 
 SURFACE = Surface(
@@ -14,5 +15,6 @@ SURFACE = Surface(
     client_header=b"anthropic-version",
     request_id_header="request-id",
     model_entry=models.entry,
+    files=MessagesFileApi(),
     model_list=models.listing,
 )
