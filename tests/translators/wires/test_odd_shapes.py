@@ -61,3 +61,11 @@ def test_a_call_id_that_is_a_long_number_keeps_its_digits(gateway, sim):
     call = {"id": 10**30, "function": {"name": "look", "arguments": "{}"}}
     sim.script(MODELS["openai-chat"], completion("tool_calls", tool_calls=[call]))
     assert hear(ask(gateway, "chat", target("openai-chat"))).ids == [str(10**30)]
+
+
+def test_a_hosted_block_with_a_field_named_text_goes_back_to_claude_as_it_came(gateway, sim):
+    block = {"type": "server_tool_use", "id": "srvtoolu_1", "name": "web_search", "input": {}, "text": ["a "]}
+    paused = whole({"content": [block], "stop_reason": "pause_turn"})
+    sim.script(MODELS["anthropic"], paused, Reply("Done."))
+    assert ask(gateway, "chat", target("anthropic")).status_code == 200
+    assert sim.seen()[-1].body["messages"][-1]["content"] == [block]

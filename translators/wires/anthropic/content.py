@@ -59,7 +59,8 @@ def messages_json(runs: list[Run], prompt: Prompt) -> list[Json]:
             if replays and blocks[0]["type"] != "thinking" and Call in map(type, run.items):
                 blocks.insert(0, {"type": "thinking", "thinking": "", "signature": ""})
         messages.append({"role": "assistant" if run.by_model else "user", "content": blocks})
-    if runs[-1] is prompt.runs[-1] and runs[-1].by_model and "text" in (last := messages[-1]["content"][-1]):
+    is_prefill = runs[-1] is prompt.runs[-1] and runs[-1].by_model
+    if is_prefill and (last := messages[-1]["content"][-1])["type"] == "text":
         last["text"] = last["text"].rstrip()  # Anthropic refuses a prefill that ends in white space.
     return messages
 

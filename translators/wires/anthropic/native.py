@@ -35,16 +35,19 @@ class _OpenBlock:
         }  # It is None once it is reported.
         self.held = held
         self.pieces: dict[str, list[str]] = {}
+        self.citations: list[Json] = []
 
     def add(self, delta: Json) -> None:
         if field := _APPENDED.get(delta["type"]):
             self.pieces.setdefault(field, []).append(delta.get(field) or "")
         elif delta["type"] == "citations_delta":
-            self.block["citations"] = [*(self.block.get("citations") or ()), delta["citation"]]
+            self.citations.append(delta["citation"])
         else:
             self.block |= {name: value for name, value in _checked(delta).items() if name != "type"}
 
     def finish(self) -> None:
+        if self.citations:
+            self.block["citations"] = [*(self.block.get("citations") or ()), *self.citations]
         for field, pieces in self.pieces.items():
             if field != "partial_json":
                 self.block[field] = (self.block.get(field) or "") + "".join(pieces)

@@ -3,6 +3,8 @@
 from collections import Counter
 from dataclasses import dataclass
 
+import orjson
+
 from translators import built_in
 from translators.events import HOSTED_ITEMS, Generated, Hosted, Stop, Usage, runs_in_container
 from translators.items import Json, Media
@@ -50,7 +52,8 @@ class ResponsesDecoder(Decoder):
         super().__init__(step)
         self._text: list[str] = []  # Streamed text that is not yet matched to a finished item.
         self._reasoning_streamed = False
-        self._finished: list[Json] = []
+        self._finished: Counter[str | None] = Counter()  # How many items of each type are done.
+        self._seen: set[bytes] = set()
         self._open: list[_PendingCall] = []
 
     def whole(self, body: Json) -> None:
@@ -124,9 +127,11 @@ class ResponsesDecoder(Decoder):
 
     def _item(self, item: Json, index: int | None = None) -> None:
         step, kind = self.step, item.get("type")
-        if (item.get("id") or item.get("call_id")) and item in self._finished:
-            return
-        self._finished.append(item)
+        if item.get("id") or item.get("call_id"):
+            if (spelled := orjson.dumps(item, option=orjson.OPT_SORT_KEYS)) in self._seen:
+                return
+            self._seen.add(spelled)
+        self._finished[kind] += 1
         if kind == "message":
             self._message(item)
         elif kind == "reasoning":
@@ -206,7 +211,7 @@ class ResponsesDecoder(Decoder):
 
     def _catch_up(self, output: list[Json]) -> None:
         """Take from the final output the items that the stream never finished."""
-        finished = Counter(item.get("type") for item in self._finished)
+        finished = self._finished.copy()
         messages = [item for item in output if item.get("type") == "message"]
         text = "".join([_text_of(part) for item in messages for part in item.get("content") or ()])
         if finished["message"] and not any(self._text) and text == self.step.text_so_far():
