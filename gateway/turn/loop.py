@@ -224,6 +224,8 @@ class Loop:
             why = "no call was allowed in that step" if finished else "the model was cut off"
             self._warnings.note(f"turn: a tool call was left out, since {why}")
             step.items = [item for item in step.items if not isinstance(item, Call)]
+        if self._base.one_call:
+            calls = self._first_for_client(calls, step)
         if calls:
             self._calls.assign(calls, step)
         final = last or not (calls or step.stop is Stop.PAUSE)
@@ -243,6 +245,14 @@ class Loop:
             return None
         self.answered = await self._calls.route(calls, self.steps) if calls else step.stop is Stop.END
         return Outcome.COMPLETED if self.answered else None
+
+    def _first_for_client(self, calls: list[Call], step: Step) -> list[Call]:
+        """Leave out the client's later calls. The model can make them again once it has the first result."""
+        later = {id(call) for call in [call for call in calls if self._toolbox.is_clients(call.name)][1:]}
+        if later:
+            self._warnings.note("functions: a reply has room for one call; the model's others were left out")
+            step.items = [item for item in step.items if id(item) not in later]
+        return [call for call in calls if id(call) not in later]
 
     def _record(self, step: Step, final: bool, whole: bool) -> None:
         """Add the step to the transcript, and show what has not been shown of it."""

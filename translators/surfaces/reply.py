@@ -1,7 +1,7 @@
 """What every surface's reply provides, and the fields that OpenAI's surfaces share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from translators.errors import Failure
 from translators.events import Ending, Event, ToolCall, ToolOutput, Usage
@@ -17,6 +17,8 @@ class Reply(ABC):
 
     # Clients tell an unfinished call by its own status, so several can be open, and free text can stream.
     calls_have_status = False
+    # A request for several choices gets a reply for each. The first is sent, and speaks for these too.
+    others: Sequence["Reply"] = ()
 
     def __init__(self, request: ClientRequest, reply_id: str, created: int) -> None:
         self.request = request
@@ -29,7 +31,8 @@ class Reply(ABC):
 
     def take(self) -> list[ReplyEvent]:
         """The events since the last call, for a transport to frame."""
-        events, self.pending = self.pending, []
+        events = self.pending.copy()
+        self.pending.clear()  # The other choices add to this same list.
         return events
 
     @abstractmethod

@@ -1,6 +1,6 @@
 """Write a turn's events as a Chat completion, or as its chunks."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from orjson import dumps
@@ -18,17 +18,27 @@ _CHUNK_TAIL = b',"logprobs":null,"finish_reason":null}]}'
 
 
 class ChatReply(Reply):
-    def __init__(self, request: ClientRequest, token: str, created: int) -> None:
+    others: Sequence["ChatReply"]
+
+    def __init__(self, request: ClientRequest, token: str, created: int, index: int = 0) -> None:
         super().__init__(request, f"chatcmpl-{token}", created)
+        self._index = index
         self._strings: dict[str, list[str]] = {"content": []}  # These fields of the message grow by pieces.
         self._lists: dict[str, list[Json]] = {}
+        self._calls: list[Json] = []
+        self._calls_field = "function_call" if request.for_model.one_call else "tool_calls"
         self._logprobs: list[Json] = []
         self._text_reported = 0  # This many characters of the text are in `tool_events`.
         if self.streaming:
             self._head = dumps(self._envelope("chat.completion.chunk"))[:-1] + b","
-            self._delta_head = self._head + b'"choices":[{"index":0,"delta":'
+            self._delta_head = self._head + b'"choices":[{"index":%d,"delta":' % index
             self._text_chunk = self._delta_head.replace(b"%", b"%%") + b'{"content":%b}' + _CHUNK_TAIL
             self._delta({"role": "assistant", "content": ""})
+        if request.choices > 1 and not index:
+            self.others = [ChatReply(request, token, created, other) for other in range(1, request.choices)]
+            for other in self.others:  # The SDK's accumulator needs the choices to begin in order.
+                self.pending += other.pending
+                other.pending = self.pending
 
     def feed(self, events: Iterable[ev.Event]) -> None:
         content = self._strings["content"]
@@ -51,16 +61,15 @@ class ChatReply(Reply):
             case ev.ReasoningDone(item) if item.signature:
                 self._add("reasoning_details", write_detail(item, self._count("reasoning_details")))
             case ev.ClientCallStart(call, tool):
-                self._delta(
-                    {"tool_calls": [{"index": 0, **write_call(replace(call, arguments=""), tool, {})}]}
-                )
+                self._call_delta(0, write_call(replace(call, arguments=""), tool, {}))
             case ev.ClientCallDelta(_, piece):
-                self._extend_call(piece)
+                self._call_delta(0, {"function": {"arguments": piece}})
             case ev.ClientCall(call, tool, str(unsent)):
-                self._extend_call(unsent)
-                self._lists["tool_calls"] = [write_call(call, tool, {})]
+                self._call_delta(0, {"function": {"arguments": unsent}})
+                self._calls.append(write_call(call, tool, {}))
             case ev.ClientCall(call, tool):
-                self._add("tool_calls", write_call(call, tool, self.request.body))
+                self._calls.append(write_call(call, tool, self.request.body))
+                self._call_delta(len(self._calls) - 1, self._calls[-1])
             case ev.Citation():
                 citation = event.to_json(len(self.text()))
                 self._add("annotations", {"type": "url_citation", "url_citation": citation})
@@ -93,8 +102,12 @@ class ChatReply(Reply):
         self._strings.setdefault(field, []).append(text)
         self._delta({field: text})
 
-    def _extend_call(self, arguments: str) -> None:
-        self._delta({"tool_calls": [{"index": 0, "function": {"arguments": arguments}}]})
+    def _call_delta(self, index: int, piece: Json) -> None:
+        self._delta(self._spell_calls([{"index": index, **piece}]))
+
+    def _spell_calls(self, calls: list[Json]) -> Json:
+        """The legacy form has one call, and only its function."""
+        return {self._calls_field: calls[0]["function"] if self.request.for_model.one_call else calls}
 
     def _add(self, field: str, entry: Json) -> None:
         # The SDK's accumulator needs an index on each entry of a list.
@@ -111,22 +124,32 @@ class ChatReply(Reply):
 
     def _chunk(self, finish: str | None = None, logprobs: Json | None = None, **extra: object) -> None:
         if self.streaming:
-            choice = {"index": 0, "delta": {}, "logprobs": logprobs, "finish_reason": finish}
+            choice = {"index": self._index, "delta": {}, "logprobs": logprobs, "finish_reason": finish}
             self._write({"choices": [choice], **extra})
 
     def _write(self, fields: Json) -> None:
         self.pending.append((b"", self._head + dumps(fields)[1:]))
 
-    def body(self, ending: Ending) -> Json:
+    def _choice(self, ending: Ending) -> Json:
         message: Json = {"role": "assistant", "content": None, "refusal": None, "annotations": []}
         for field, pieces in self._strings.items():
             message[field] = "".join(pieces)
         message.update(self._lists)
-        if not message["content"] and (message["refusal"] or "tool_calls" in message):
+        if self._calls:
+            message.update(self._spell_calls(self._calls))
+        if not message["content"] and (message["refusal"] or self._calls):
             message["content"] = None
         logprobs = {"content": self._logprobs, "refusal": None} if self._logprobs else None
-        choice = {"index": 0, "message": message, "logprobs": logprobs, "finish_reason": self._finish(ending)}
-        body = {**self._envelope("chat.completion"), "choices": [choice], **self._summary(ending)}
+        finish = self._finish(ending)
+        return {"index": self._index, "message": message, "logprobs": logprobs, "finish_reason": finish}
+
+    def _endings(self, ending: Ending) -> list[tuple["ChatReply", Ending]]:
+        """Each choice with its own ending."""
+        return [*zip((self, *self.others), ending.choices or (ending,), strict=True)]
+
+    def body(self, ending: Ending) -> Json:
+        choices = [reply._choice(own) for reply, own in self._endings(ending)]
+        body = {**self._envelope("chat.completion"), "choices": choices, **self._summary(ending)}
         if self.tool_events:
             body["tool_events"] = self.tool_events
         return body
@@ -138,13 +161,21 @@ class ChatReply(Reply):
         summary = self._summary(ending)
         if ending.error:
             self.pending.append((b"", dumps(openai_error(ending.error) | summary)))
-        elif self.request.include_usage:
-            self._chunk(self._finish(ending))
+        else:
+            self._finish_choices(ending, summary)
+        self.pending.append((b"", b"[DONE]"))
+
+    def _finish_choices(self, ending: Ending, summary: Json) -> None:
+        """No choice finishes before the turn does, since another could still fail it."""
+        *earlier, (last, last_ending) = self._endings(ending)
+        for reply, own in earlier:
+            reply._chunk(reply._finish(own))
+        if self.request.include_usage:
+            last._chunk(last._finish(last_ending))
             self._write({"choices": [], **summary})
         else:
             del summary["usage"]
-            self._chunk(self._finish(ending), **summary)
-        self.pending.append((b"", b"[DONE]"))
+            last._chunk(last._finish(last_ending), **summary)
 
     def _summary(self, ending: Ending) -> Json:
         summary = {"usage": usage_json(ending.usage, "prompt", "completion"), "turn": turn_json(ending)}
@@ -152,5 +183,5 @@ class ChatReply(Reply):
 
     def _finish(self, ending: Ending) -> str:
         if ending.answered:
-            return "tool_calls" if "tool_calls" in self._lists else "stop"
+            return self._calls_field if self._calls else "stop"
         return "content_filter" if ending.outcome is Outcome.CONTENT_FILTER else "length"

@@ -8,6 +8,7 @@ from functools import partial
 from translators.errors import Invalid, Warnings
 from translators.items import Json, Message, Request, Text
 from translators.surfaces.chat.conversation import join_history
+from translators.surfaces.chat.functions import pair_results, read_function_choice, read_functions
 from translators.surfaces.chat.messages import REFUSED, read_messages, read_system
 from translators.surfaces.chat.tools import as_custom_calls, read_choice, read_tools
 from translators.surfaces.common import COMMON_FIELDS, read_common, read_format, read_mode
@@ -18,6 +19,7 @@ from translators.surfaces.responses.input import read_input
 from translators.surfaces.tools import read_search
 from translators.transcript.packing import Seal
 
+MAX_CHOICES = 16  # Each is a call to the provider, though rate limits count the request once.
 _SETTINGS = frozenset(
     """max_tokens max_completion_tokens stop seed n presence_penalty frequency_penalty logit_bias logprobs
     prediction verbosity modalities audio response_format web_search_options functions
@@ -46,6 +48,8 @@ def parse(body: Json, warnings: Warnings, seal: Seal, history: History | None = 
         body = {name: value for name, value in body.items() if name not in foreign}
     if body.get("tools") is not None:
         read_tools(request, body, any_kind=has_input)
+    if body.get("functions") is not None:
+        read_functions(request, body)
     if body.get("system"):
         read_system(request, body)
     if has_input:
@@ -66,6 +70,8 @@ def parse(body: Json, warnings: Warnings, seal: Seal, history: History | None = 
     _read_settings(request, body)
     if history:
         join_history(request, history, seal)
+    elif request.calls_lack_ids:
+        pair_results(request.for_model.items)
     return request
 
 
@@ -109,10 +115,13 @@ def _setting(request: ClientRequest, body: Json, name: str) -> None:
                 params["stop"] = [*params.get("stop", ()), *stops]
         case "seed":
             params[name] = need(body, name, int)
-        case "n" if need(body, name, int) != 1:
-            raise Invalid(
-                name, "must be 1: a turn has one answer. Send several requests", "unsupported_parameter"
-            )
+        case "n":
+            request.choices = need(body, name, int)
+            if not 1 <= request.choices <= MAX_CHOICES:
+                raise Invalid(name, f"must be from 1 to {MAX_CHOICES}")
+            request.needs_new_ids |= request.choices > 1  # Some servers number each reply's calls from zero.
+        case "function_call" if body[name]:
+            read_function_choice(request, body)
         case "presence_penalty" | "frequency_penalty":
             params[name] = number(body, name, -2, 2)
         case "logit_bias" | "prediction" if need(body, name, dict):
@@ -129,5 +138,5 @@ def _setting(request: ClientRequest, body: Json, name: str) -> None:
             params[name] = body[name]
         case "response_format":
             for_model.format = inside(body, name, partial(read_format, schema_field="json_schema"))
-        case "audio" | "functions" | "function_call" if body[name]:
+        case "audio" if body[name]:
             raise Invalid(name, REFUSED[name], "unsupported_parameter")
