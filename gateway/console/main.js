@@ -6,6 +6,7 @@ import { fill, h } from "./dom.js";
 import { keys } from "./keys.js";
 import { badge, empty, notice } from "./parts.js";
 import { playground } from "./playground.js";
+import { sessions } from "./sessions.js";
 import { signIn, signOut } from "./signin.js";
 import { targets } from "./targets.js";
 import { teams } from "./teams.js";
@@ -13,7 +14,7 @@ import { turn } from "./turn.js";
 import { turns } from "./turns.js";
 import { usage } from "./usage.js";
 
-const PAGES = new Map(Object.entries({ playground, turns, usage, targets, keys, teams, connect }));
+const PAGES = new Map(Object.entries({ playground, turns, sessions, usage, targets, keys, teams, connect }));
 const main = document.querySelector("main");
 const nav = document.querySelector("nav");
 let about;

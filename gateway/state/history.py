@@ -21,6 +21,7 @@ _ID = re.compile(r"[\w-]{1,100}", re.ASCII).fullmatch
 @dataclass(slots=True)
 class StoredHistory(History):
     previous_id: str | None = None
+    chain: str | None = None  # The conversation or first response from which `previous_id` descends.
     conversation: Tree | None = None
     parent: str | None = None  # This turn follows this entry of the conversation.
     user: str | None = None
@@ -70,7 +71,8 @@ async def _chain(previous_id: str, key: str, database: Database) -> StoredHistor
     if rows[-1].status in store.responses.RUNNING:
         message = f"'{previous_id}' has not ended yet."
         raise Failure(409, "response_in_progress", message, "previous_response_id")
-    history = StoredHistory(previous_id=previous_id, user=rows[-1].end_user or None)
+    chain = rows[0].conversation_id or rows[0].id
+    history = StoredHistory(previous_id=previous_id, chain=chain, user=rows[-1].end_user or None)
     if rows[0].conversation_head:
         try:
             tree = await database.read(store.conversations.load, key, rows[0].conversation_id)
