@@ -162,3 +162,15 @@ def test_the_reservation_covers_every_choice_until_the_last_has_ended(serve, sim
     sim.respond(MODEL, lambda seen: Reply("Fine."))
     until(lambda: gateway.metric("turngate_turns_total", outcome="cancelled"))
     assert ask(gateway, n=2).json()["usage"]["cost"] == pytest.approx(0.002)
+
+
+def test_each_choice_falls_back_but_one_request_starts_no_cooldown(serve, sim):
+    models = {"smart": {"targets": [target(WIRE), target("gemini")]}}
+    gateway = serve(models=models, retry={"attempts": 1}, cooldown={"failures": 2})
+    sim.script(MODEL, *[Refuse(503)] * 3, Reply("Back."))
+    sim.respond(MODELS["gemini"], lambda seen: Reply("Instead."))
+
+    choices = gateway.ask("chat", "smart", n=3).json()["choices"]
+
+    assert [choice["message"]["content"] for choice in choices] == ["Instead."] * 3
+    assert gateway.ask("chat", "smart", "Again").json()["choices"][0]["message"]["content"] == "Back."
