@@ -31,6 +31,26 @@ class Failover:
         self.waited = 0.0
         self._plan = plan
         self._overflow = list(plan.overflow_routes)
+        self._blamed: set[str] | None = None  # Branches share this, since they are one request.
+
+    def branch(self) -> "Failover":
+        """A failover for one of several calls that run at once. `join` must follow."""
+        branch = Failover(self._plan)
+        branch._blamed = self._blamed = self._blamed if self._blamed is not None else set()
+        return branch
+
+    def join(self, branches: list["Failover"]) -> None:
+        """Take over what the branches have spent. Their steps are numbered as if they had run in turn."""
+        for branch in branches:
+            steps = self.attempts[-1].step if self.attempts else 0
+            for attempt in branch.attempts:
+                attempt.step += steps
+            self.attempts += branch.attempts
+            self.usage.add(branch.usage)
+            self.waited = max(self.waited, branch.waited)
+        # If one of them failed, the ending must name its target.
+        lasts = [branch.last for branch in branches if branch.last]
+        self.last = min(lasts, key=lambda last: last.result in ("ok", "cancelled"), default=None)
 
     def prefer(self, name: str) -> None:
         self.routes.sort(key=lambda route: route.name != name)
@@ -49,7 +69,7 @@ class Failover:
         # A timeout that the request shortened is not the target's fault.
         operators_timeouts = _TIMEOUTS.isdisjoint(plan.request.limits)
         # A target is blamed only once, or one request's retries could start its cooldown.
-        blamed: set[str] = set()
+        blamed = set() if self._blamed is None else self._blamed
         tried: set[str] = set()
         try:
             while True:
