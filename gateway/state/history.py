@@ -1,18 +1,25 @@
 """Load what a request names by id: a previous response, a conversation, single items."""
 
+from __future__ import annotations
+
 import re
+from collections import Counter
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import orjson
 
 from gateway import store
+from gateway.store.allowance import Allowance
 from gateway.store.database import Database
 from gateway.store.rows import Entry, Tree
 from translators.errors import Failure, Invalid
-from translators.items import Json
 from translators.surfaces.request import History, HistoryRef
-from translators.surfaces.responses.listing import listed, reference_in, token_of
+from translators.surfaces.responses.listing import reference_in
 from translators.transcript.packing import unpack
+
+if TYPE_CHECKING:
+    from sqlalchemy import Connection
 
 MAX_REFERENCES = 10_000  # A query takes only so many parameters.
 _ID = re.compile(r"[\w-]{1,100}", re.ASCII).fullmatch
@@ -49,25 +56,35 @@ def valid_id(given: str) -> str:
     return given
 
 
-async def load_history(named: HistoryRef, key: str, database: Database) -> StoredHistory:
+async def load_history(
+    named: HistoryRef, key: str, database: Database, allowance: Allowance
+) -> StoredHistory:
     """Also replaces each `item_reference` in the request's input by its item."""
-    await resolve_references(named.input, "input", key, database)
-    if named.conversation_id is None:
-        previous_id = named.previous_id
-        return await _chain(valid_id(previous_id), key, database) if previous_id else StoredHistory()
-    tree = await database.read(store.conversations.load, key, valid_id(named.conversation_id))
+    await resolve_references(named.input, "input", key, database, allowance)
+    if named.conversation_id is not None:
+        return await database.read(_conversation, key, valid_id(named.conversation_id), named, allowance)
+    if named.previous_id:
+        return await database.read(_chain, key, valid_id(named.previous_id), allowance)
+    return StoredHistory()
+
+
+def _conversation(
+    db: Connection, key: str, conversation_id: str, named: HistoryRef, allowance: Allowance
+) -> StoredHistory:
+    tree = store.conversations.load(db, key, conversation_id)
     parent = None if named.parent_id == tree.id else tree.head
     if named.parent_id is not None and named.parent_id != tree.id:
-        if (entry := tree.entry_of(named.parent_id)) is None:
+        if (entry := store.conversations.entry_of(db, tree, named.parent_id)) is None:
             raise store.conversations.item_not_found(named.parent_id, "parent_id")
         parent = entry.parent_id if entry.kind == "reply" and named.regenerate else entry.id
     history = StoredHistory(conversation=tree, parent=parent, user=tree.user or None)
-    history.add_entries(tree.branch(parent))
+    history.add_entries(store.conversations.branch(db, tree, parent, allowance))
     return history
 
 
-async def _chain(previous_id: str, key: str, database: Database) -> StoredHistory:
-    rows = await database.read(store.responses.chain, key, previous_id)
+def _chain(db: Connection, key: str, previous_id: str, allowance: Allowance) -> StoredHistory:
+    links = store.responses.chain(db, key, previous_id, allowance)
+    rows = [link.row for link in links]
     if rows[-1].status in store.responses.RUNNING:
         message = f"'{previous_id}' has not ended yet."
         raise Failure(409, "response_in_progress", message, "previous_response_id")
@@ -75,32 +92,25 @@ async def _chain(previous_id: str, key: str, database: Database) -> StoredHistor
     history = StoredHistory(previous_id=previous_id, chain=chain, user=rows[-1].end_user or None)
     if rows[0].conversation_head:
         try:
-            tree = await database.read(store.conversations.load, key, rows[0].conversation_id)
+            tree = store.conversations.load(db, key, rows[0].conversation_id)
+            history.add_entries(store.conversations.branch(db, tree, rows[0].conversation_head, allowance))
         except Failure as failure:
             raise store.responses.history_gone(previous_id) if failure.status == 404 else failure from None
-        history.add_entries(tree.branch(rows[0].conversation_head))
-    for row in rows:
-        history.items += [*orjson.loads(row.input), unpack(orjson.loads(row.transcript))]
+    for row, given, transcript in links:
+        history.items += [*given, unpack(transcript)]
         history.target = row.target or history.target
     return history
 
 
-async def resolve_references(items: list[object], field_name: str, key: str, database: Database) -> None:
+async def resolve_references(
+    items: list[object], field_name: str, key: str, database: Database, allowance: Allowance
+) -> None:
     wanted = {index: named for index, item in enumerate(items) if (named := reference_in(item))}
     if not wanted:
         return
     if len(wanted) > MAX_REFERENCES:
         raise Invalid(field_name, f"can hold at most {MAX_REFERENCES} item references")
-    tokens = {token for named in wanted.values() if (token := token_of(named))}
-    found: dict[str, Json] = {}
-    for row in await database.read(store.responses.get_many, key, [f"resp_{token}" for token in tokens]):
-        given = listed(orjson.loads(row.input), row.id.removeprefix("resp_"))
-        found |= {item["id"]: item for item in (*given, *orjson.loads(row.body)["output"])}
-    if missing := [named for named in wanted.values() if named not in found and token_of(named)]:
-        entry_ids = [*missing, *(f"msg_{token_of(named)}" for named in missing)]
-        found |= {
-            item["id"]: item for item in await database.read(store.conversations.items_of, key, entry_ids)
-        }
+    found = await database.read(store.references.find, key, Counter(wanted.values()), allowance)
     for index, named in wanted.items():
         if named not in found:
             raise store.conversations.item_not_found(named, f"{field_name}[{index}].id")

@@ -7,6 +7,7 @@ import orjson
 from gateway.admission.plan import Plan
 from gateway.state.history import StoredHistory
 from gateway.state.writer import close_calls
+from gateway.store.allowance import Allowance
 from translators.events import Ending, Outcome
 from translators.items import Item
 from translators.surfaces.request import StoredItem
@@ -28,9 +29,11 @@ class ConnectionMemory:
     def __init__(self) -> None:
         self._lanes: dict[str | None, _Remembered] = {}
 
-    def find(self, key: str, response_id: str | None) -> StoredHistory | None:
-        held = self._held(response_id)
-        return replace(held.history, items=list(held.history.items)) if held and held.key == key else None
+    def find(self, key: str, response_id: str | None, allowance: Allowance) -> StoredHistory | None:
+        if (held := self._held(response_id)) is None or held.key != key:
+            return None
+        allowance.take(held.size)
+        return replace(held.history, items=list(held.history.items))
 
     def forget(self, response_id: object) -> None:
         lanes = self._lanes.items()

@@ -32,6 +32,8 @@ from translators.transcript.recall import reply_text
 if TYPE_CHECKING:
     from sqlalchemy import Connection
 
+    from gateway.store.responses import Content
+
 INTERRUPTED = "The turn ended before this call did, so its outcome is unknown."
 Write = Callable[["Connection"], object]
 
@@ -53,8 +55,8 @@ class TurnWriter:
         if tree := self._history.conversation:
             writes.append(lambda db: store.conversations.lease(db, key, tree.id, tree.head, plan.token))
         if plan.request.background:
-            opening = self._response_row() | _content(self._reply.opening(), b"[]", "", b"[]")
-            writes.append(partial(store.responses.add, row=opening | {"lease_until": time.time() + LEASE}))
+            running = {"target": "", "upstream_ids": b"[]", "lease_until": time.time() + LEASE}
+            writes.insert(0, self._new_response(self._reply.opening(), [], running))
         if writes:
             await self._database.write(_all, writes)
         if tree:
@@ -111,22 +113,25 @@ class TurnWriter:
                 writes.append(partial(store.recall.add, row=row))
         if not self._policy.is_stored:
             return writes
-        packed = orjson.dumps(pack(items))
+        packed = pack(items)
         target = f"{ending.provider}/{ending.model}" if items and ending.provider else ""
         if tree := self._history.conversation:
-            entry = Entry(f"msg_{plan.token}", "reply", [], packed, target, transcript.upstream_ids)
+            entry = Entry(
+                f"msg_{plan.token}", "reply", [], orjson.dumps(packed), target, transcript.upstream_ids
+            )
             # A turn that failed before it said anything leaves nothing, so that sending it again is safe.
             silent = not without_summary(items) and ending.error and ending.outcome is not Outcome.CANCELLED
             added = [] if silent else self._entries(ending, entry)
             writes.append(partial(self._add_entries, tree_id=tree.id, added=added))
         if self._policy.reply is ReplyStorage.STORED:
-            values = _content(reply.body(ending), packed, target, upstream_ids)
+            body, served = reply.body(ending), {"target": target, "upstream_ids": upstream_ids}
             if plan.request.background:
                 reply.close(ending)
                 last = Batch(frame_events(reply.take()), reply.sequence - 1)
-                writes.insert(0, partial(self._end_background, values=values, last=last))
+                content = store.responses.prepare(plan.owner, body, transcript=packed)
+                writes.insert(0, partial(self._end_background, content=content, served=served, last=last))
             else:
-                writes.append(partial(store.responses.add, row=self._response_row() | values))
+                writes.insert(0, self._new_response(body, packed, served))
         if transcript.proposals and not ending.error:
             common = plan.new_row(self._retention.responses)
             rows = [common | {"id": c.id, "call": orjson.dumps(pack([c]))} for c in transcript.proposals]
@@ -148,20 +153,26 @@ class TurnWriter:
             message = "The conversation was deleted or taken over during the turn."
             raise Failure(409, "conversation_locked", message)
 
-    def _response_row(self) -> Json:
-        return {
+    def _new_response(self, body: Json, transcript: list[Json], values: Json) -> Write:
+        """This write goes first in its transaction, since it may take a lock that erasure takes first too."""
+        row = {
             **self._plan.new_row(self._retention.responses),
             "id": self._reply.id,
             "parent_id": self._history.previous_id,
             "conversation_id": self._history.conversation_id,
             "conversation_head": self._history.parent,
-            "input": orjson.dumps(self._plan.request.new_input),
             "lease_until": None,
             "cancelling": False,
         }
+        owner, given = self._plan.owner, self._plan.request.new_input
+        content = store.responses.prepare(owner, body, input=given, transcript=transcript)
+        return partial(store.responses.add, row=row | values, content=content)
 
-    def _end_background(self, db: Connection, values: Json, last: Batch) -> None:
-        if store.background.finish(db, self._reply.id, values):
+    def _end_background(self, db: Connection, content: Content, served: Json, last: Batch) -> None:
+        if content.lists:  # Deleters take this lock before the row's.
+            store.items.lock(db, to_delete=False)
+        if store.background.finish(db, self._reply.id, content.columns | served):
+            store.responses.add_lists(db, self._reply.id, content)
             store.background.append(db, self._plan.owner, self._reply.id, last)
         # Don't raise for a conversation: its lease is released later in this transaction.
         elif not self._history.conversation:
@@ -171,11 +182,6 @@ class TurnWriter:
 def _all(db: Connection, writes: list[Write]) -> None:
     for write in writes:
         write(db)
-
-
-def _content(body: Json, transcript: bytes, target: str, upstream_ids: bytes) -> Json:
-    content = {"body": orjson.dumps(body), "transcript": transcript}
-    return {"status": body["status"], **content, "target": target, "upstream_ids": upstream_ids}
 
 
 def close_calls(items: list[Item]) -> list[Item]:

@@ -6,20 +6,23 @@ from dataclasses import dataclass
 import orjson
 from sqlalchemy import ColumnElement, Connection, Table, delete, func, select
 
-from gateway.store import attempts, conversations, files, ledger, responses
+from gateway.store import conversations, files, items, ledger, responses
 from gateway.store import tables as t
+from gateway.store.quota import Quota
 
-_BATCH = 500
+_SPEND_DAYS = 40  # No budget looks further back than the start of the month.
 
 
 def sweep(connection: Connection) -> bool:
     """Delete one batch of expired rows, so the write lock is soon free. Returns True if more may remain."""
-    counts = [responses.sweep(connection, _BATCH), conversations.sweep(connection, _BATCH)]
-    for table in (t.recall, t.approvals, t.turns):
-        old = select(table.c.id).where(table.c.expires_at <= time.time()).limit(_BATCH)
-        counts.append(connection.execute(delete(table).where(table.c.id.in_(old))).rowcount)
-    attempts.sweep(connection)
-    return files.sweep(connection) or _BATCH in counts
+    more, now = [responses.sweep(connection), conversations.sweep(connection)], time.time()
+    expired = {table: table.c.expires_at <= now for table in (t.recall, t.approvals, t.turns, t.attempts)}
+    expired[t.spend] = t.spend.c.day < int(now) - _SPEND_DAYS * 86400
+    for table, which in expired.items():
+        quota = Quota()
+        quota.delete(connection, table, which)
+        more.append(quota.used_up)
+    return files.sweep(connection) or any(more)
 
 
 @dataclass(slots=True)
@@ -62,6 +65,8 @@ def erase(connection: Connection, key: str, user: str | None, dry_run: bool) -> 
         t.spend: users_spend if user is None else users_spend & (spend.end_user == user),
     }
 
+    if not dry_run:
+        items.lock(connection, to_delete=True)
     counts, upstream_ids = {}, []
     for table, which in to_delete.items():
         counts[table.name] = connection.scalar(select(func.count()).select_from(table).where(which)) or 0
@@ -75,7 +80,11 @@ def erase(connection: Connection, key: str, user: str | None, dry_run: bool) -> 
         # The conversations are deleted first, so their entries are then found as orphans.
         to_delete[t.entries] = (entry.owner == key) & entry.conversation_id.not_in(select(conversation.id))
         for table, which in to_delete.items():
-            connection.execute(delete(table).where(which))
+            if table is t.responses:
+                gone = delete(table).where(which).returning(response.id, response.parent_id)
+                responses.tidy_after(connection, connection.execute(gone).all())
+            else:
+                connection.execute(delete(table).where(which))
     return Erased(counts, list(dict.fromkeys(upstream_ids)), anonymised)
 
 

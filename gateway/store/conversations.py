@@ -1,18 +1,24 @@
 """Conversations: a tree of entries, a head that marks the active branch, and a lease for the running turn."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator
 
 import orjson
-from sqlalchemy import ColumnElement, Connection, Update, delete, insert, or_, select, update
+from sqlalchemy import ColumnElement, Connection, Update, delete, exists, func, insert, or_, select, update
 
+from gateway.store.allowance import Allowance
+from gateway.store.quota import Quota
 from gateway.store.rows import LEASE, Entry, Owner, Tree
-from gateway.store.sql import AnyRow, live
+from gateway.store.sql import AnyRow, in_portions, live
 from gateway.store.tables import conversations, entries
 from translators.errors import Failure
 from translators.items import Json
+from translators.surfaces.responses.listing import Page, token_of
 
 _c = conversations.c
+_e = entries.c
+_CONTENT = select(_e.id, _e.kind, _e["items"], _e.transcript, _e.target, _e.parent_id)
+_SHAPE = select(_e.id, _e.parent_id, func.length(func.coalesce(_e.transcript, _e["items"])).label("size"))
 
 
 def inputs(items: list[Json]) -> list[Entry]:
@@ -40,16 +46,69 @@ def get(connection: Connection, key: str, conversation_id: str, for_update: bool
 
 def load(connection: Connection, key: str, conversation_id: str) -> Tree:
     row = get(connection, key, conversation_id)
-    rows = connection.execute(select(entries).where(entries.c.conversation_id == conversation_id))
-    found = {each.id: _entry(each) for each in rows}
-    if row.head and row.head not in found:
+    shape = connection.execute(_SHAPE.where(_e.conversation_id == conversation_id)).all()
+    parents = {entry_id: parent for entry_id, parent, _ in shape}
+    if {row.head, *parents.values()} - {None, *parents}:
         raise not_found(conversation_id)  # It was deleted between the two queries.
-    return Tree(row.id, row.end_user, row.head, found)
+    return Tree(row.id, row.end_user, row.head, parents, {entry_id: size for entry_id, _, size in shape})
+
+
+def _read(connection: Connection, tree: Tree, ids: Iterable[str]) -> Iterator[AnyRow]:
+    sizes = {entry_id: tree.sizes[entry_id] for entry_id in ids}
+    missing = len(sizes)
+    for row in in_portions(connection, _CONTENT, sizes):
+        missing -= 1
+        yield row
+    if missing:
+        raise not_found(tree.id)
 
 
 def _entry(row: AnyRow) -> Entry:
-    items = orjson.loads(row.items)
-    return Entry(row.id, row.kind, items, row.transcript, row.target, parent_id=row.parent_id)
+    return Entry(
+        row.id, row.kind, orjson.loads(row.items), row.transcript, row.target, parent_id=row.parent_id
+    )
+
+
+def branch(connection: Connection, tree: Tree, tip: str | None, allowance: Allowance) -> list[Entry]:
+    """The entries from the root to `tip`."""
+    ids = tree.branch(tip)
+    allowance.take(sum(tree.sizes[entry_id] for entry_id in ids))
+    found = []
+    for row in _read(connection, tree, ids):
+        allowance.count(row.transcript or row.items)
+        found.append(_entry(row))
+    return found
+
+
+def entry_of(connection: Connection, tree: Tree, item_id: str) -> Entry | None:
+    """The entry that has this id, or that holds the item with it."""
+    # An id usually tells its entry. One that a provider chose does not, so the rest are searched too.
+    likely = [each for each in (item_id, f"msg_{token_of(item_id)}") if each in tree.sizes]
+    for ids in (likely, tree.sizes):
+        for entry in map(_entry, _read(connection, tree, ids)):
+            if entry.id == item_id or any(item["id"] == item_id for item in entry.items):
+                return entry
+    return None
+
+
+def get_item(connection: Connection, key: str, conversation_id: str, item_id: str) -> Json:
+    entry = entry_of(connection, load(connection, key, conversation_id), item_id)
+    for item in entry.items if entry else ():
+        if item["id"] == item_id:
+            return item
+    raise item_not_found(item_id)
+
+
+def list_items(connection: Connection, key: str, conversation_id: str, page: Page, max_bytes: int) -> Json:
+    """A page of the active branch. It ends early, with `has_more`, once it holds `max_bytes`."""
+    tree = load(connection, key, conversation_id)
+    ids, step = tree.branch(tree.head), 1 if page.ascending else -1
+    ids = ids[::step]
+    if page.after:
+        start = entry_of(connection, tree, page.after)
+        ids = ids[ids.index(start.id) :] if start and start.id in ids else []
+    items = (item for row in _read(connection, tree, ids) for item in orjson.loads(row.items)[::step])
+    return page.cut(items, max_bytes)
 
 
 def set_metadata(connection: Connection, key: str, conversation_id: str, metadata: Json) -> AnyRow:
@@ -60,16 +119,12 @@ def set_metadata(connection: Connection, key: str, conversation_id: str, metadat
 
 def remove(connection: Connection, key: str, conversation_id: str) -> None:
     get(connection, key, conversation_id)
-    _delete(connection, [conversation_id])
+    connection.execute(delete(conversations).where(_c.id == conversation_id))
+    connection.execute(delete(entries).where(_e.conversation_id == conversation_id))
 
 
 def _update(conversation_id: str, *conditions: ColumnElement[bool]) -> Update:
     return update(conversations).where(_c.id == conversation_id, *conditions)
-
-
-def _delete(connection: Connection, ids: Sequence[str]) -> None:
-    connection.execute(delete(conversations).where(_c.id.in_(ids)))
-    connection.execute(delete(entries).where(entries.c.conversation_id.in_(ids)))
 
 
 def _free() -> ColumnElement[bool]:
@@ -78,7 +133,8 @@ def _free() -> ColumnElement[bool]:
 
 def lease(connection: Connection, key: str, conversation_id: str, head: str | None, holder: str) -> None:
     """Lock the conversation for one turn, provided that its head has not moved since the turn read it."""
-    take = _update(conversation_id, _c.owner == key, _free(), _c.head.is_not_distinct_from(head))
+    mine = _c.owner == key, live(conversations)  # A sweep may have begun on one that has expired.
+    take = _update(conversation_id, *mine, _free(), _c.head.is_not_distinct_from(head))
     if not connection.execute(take.values(lease_holder=holder, lease_until=time.time() + LEASE)).rowcount:
         get(connection, key, conversation_id)
         raise Failure(
@@ -127,7 +183,7 @@ def remove_item(connection: Connection, key: str, conversation_id: str, item_id:
     A reply loses its transcript, so it is rebuilt from the items that it has left.
     """
     row = get(connection, key, conversation_id, for_update=True)
-    entry = load(connection, key, conversation_id).entry_of(item_id)
+    entry = entry_of(connection, load(connection, key, conversation_id), item_id)
     left = [item for item in entry.items if item["id"] != item_id] if entry else []
     if entry is None or len(left) == len(entry.items):
         raise item_not_found(item_id)
@@ -141,12 +197,6 @@ def remove_item(connection: Connection, key: str, conversation_id: str, item_id:
 
 def item_not_found(item_id: str, param: str | None = None) -> Failure:
     return Failure(404, "item_not_found", f"There is no item with the id '{item_id[:100]}'.", param)
-
-
-def items_of(connection: Connection, key: str, entry_ids: list[str]) -> list[Json]:
-    held = select(entries.c["items"]).join(conversations, _c.id == entries.c.conversation_id)
-    found = connection.scalars(held.where(entries.c.id.in_(entry_ids), _c.owner == key, live(conversations)))
-    return [item for items in found for item in orjson.loads(items)]
 
 
 def _add_entries(
@@ -164,9 +214,18 @@ def _add_entries(
         connection.execute(_update(conversation_id).values(head=parent))
 
 
-def sweep(connection: Connection, limit: int) -> int:
-    """Delete expired conversations, except those with a running turn, whose end renews them."""
-    expired = select(_c.id).where(_c.expires_at <= time.time(), _free()).limit(limit)
-    ids = connection.scalars(expired.with_for_update(skip_locked=True)).all()
-    _delete(connection, ids)
-    return len(ids)
+def sweep(connection: Connection) -> bool:
+    """Delete some of what has expired, except conversations with a running turn, whose end renews them.
+
+    Returns True if more may remain.
+    """
+    quota = Quota()
+    expired = select(_c.id).where(_c.expires_at <= time.time(), _free()).order_by(_c.expires_at)
+    ids = connection.scalars(expired.limit(quota.rows).with_for_update(skip_locked=True)).all()
+    # A turn whose lease has lapsed must not renew a conversation that has lost some of its entries.
+    lapsed = update(conversations).where(_c.id.in_(ids), _c.lease_holder.is_not(None))
+    connection.execute(lapsed.values(lease_holder=None))
+    quota.delete(connection, entries, _e.conversation_id.in_(ids))
+    emptied = ~exists().where(_e.conversation_id == _c.id)
+    connection.execute(delete(conversations).where(_c.id.in_(ids), emptied))
+    return bool(ids)

@@ -80,6 +80,8 @@ def _set_up_sqlite(connection: sqlite3.Connection, _: Any) -> None:
     # With NORMAL, a commit survives a killed process, though not a power cut.
     connection.execute("PRAGMA synchronous=NORMAL")
     connection.execute("PRAGMA wal_autocheckpoint=2000")
+    # Without a limit, the log would stay as large as the largest transaction ever made it.
+    connection.execute(f"PRAGMA journal_size_limit={32 << 20}")
     # This is 512 KB for each connection. The OS caches the file too.
     connection.execute("PRAGMA cache_size=-512")
     connection.execute("PRAGMA secure_delete=ON")

@@ -1,14 +1,29 @@
 """Pieces that several tables' queries share."""
 
 import time
-from typing import Any
+from collections.abc import Collection, Iterator
+from typing import Any, TypeVar
 
-from sqlalchemy import ColumnElement, Connection, FromClause, Row, Select, Table, or_, select
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Executable,
+    FromClause,
+    LargeBinary,
+    Row,
+    Select,
+    Table,
+    func,
+    literal,
+    or_,
+    select,
+)
 from sqlalchemy.dialects import postgresql, sqlite
 
 from translators.items import Json
 
 AnyRow = Row[*tuple[Any, ...]]
+T = TypeVar("T")
 
 
 def live(table: FromClause) -> ColumnElement[bool]:
@@ -30,6 +45,42 @@ def by_time(
         else:
             found = found.where(c.created_at >= edge, or_(c.created_at > edge, c.id > after))
     return found.order_by(*(each.desc() if newest_first else each for each in (c.created_at, c.id)))
+
+
+def size_of(*columns: ColumnElement[Any]) -> ColumnElement[int]:
+    """The bytes in those of the columns that are binary. Neither database reads a value to measure it."""
+    binary = [column for column in columns if isinstance(column.type, LargeBinary)]
+    return sum((func.coalesce(func.length(column), 0) for column in binary), literal(0))
+
+
+def batches(values: Collection[T], size: int = 1000) -> Iterator[list[T]]:
+    """A statement takes only so many parameters."""
+    listed = list(values)
+    return (listed[start : start + size] for start in range(0, len(listed), size))
+
+
+def with_each(connection: Connection, statement: Executable, ids: Collection[object]) -> Iterator[AnyRow]:
+    """The rows of a statement that has the parameter `ids`, for any number of them."""
+    for batch in batches(ids):
+        yield from connection.execute(statement, {"ids": batch}).all()
+
+
+def in_portions(
+    connection: Connection, columns: Select[*tuple[Any, ...]], sizes: dict[str, int]
+) -> Iterator[AnyRow]:
+    """The rows whose first column is in `sizes`, in that order. About a megabyte is read at a time."""
+    portions, room = list[list[str]](), 0
+    for name, size in sizes.items():
+        if size >= room:
+            portions.append([])
+            room = 1 << 20
+        portions[-1].append(name)
+        room -= size + 1000
+    for portion in portions:
+        rows = {
+            row[0]: row for row in connection.execute(columns.where(columns.selected_columns[0].in_(portion)))
+        }
+        yield from (rows[name] for name in portion if name in rows)
 
 
 def upsert(connection: Connection, table: Table) -> Any:

@@ -50,12 +50,28 @@ responses = _owned(
     _column("upstream_ids", LargeBinary),  # The ids of the responses that providers were asked to keep.
     _column("lease_until", Double, True),  # This is set only while a background turn runs.
     _column("cancelling", Boolean),
+    # The bytes of each list that is kept in `items`. Such a list's place in this row is empty.
+    *(
+        _column(f"shared_{part}", BigInteger, server_default="0")
+        for part in ("input", "output", "transcript")
+    ),
 )
 
 # These columns are mostly null, so partial indexes spare most inserts two writes.
 for _sparse in (responses.c.parent_id, responses.c.lease_until):
     _given = _sparse.is_not(None)
     Index(f"ix_responses_{_sparse.name}", _sparse, sqlite_where=_given, postgresql_where=_given)
+
+# Each item of the responses' long lists, once. `items.py` explains these two tables.
+items = Table("items", metadata, _column("id", LargeBinary, primary_key=True), _column("data", LargeBinary))
+links = Table(
+    "links",
+    metadata,
+    _column("parent", LargeBinary, primary_key=True),
+    _column("position", Integer, primary_key=True),
+    _column("child", LargeBinary, index=True),
+    sqlite_with_rowid=False,
+)
 
 # A background response's stream, in batches.
 frames = Table(
@@ -192,6 +208,7 @@ spend = Table(
     _column("day", BigInteger, primary_key=True),  # The UTC day's first second.
     _column("cost", Double),
 )
+Index("ix_spend_day", spend.c.day)
 
 keys = Table(
     "keys",

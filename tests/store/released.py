@@ -107,7 +107,9 @@ def _fill(gateway, key):
     post("/v1/chat/completions", messages=[{"role": "user", "content": "Recall"}])
     upload = {"files": {"file": ("notes.txt", b"Notes")}, "data": {"purpose": "user_data"}}
     file = gateway.http.post("/v1/files", headers=headers, **upload).raise_for_status().json()["id"]
-    paths = [f"/v1/responses/{second}{tail}" for tail in ("", "/input_items")]
+    history = [{"role": "user", "content": f"Long {number}. " * 100} for number in range(8)]
+    resent = post("/v1/responses", input=history)["id"]
+    paths = [f"/v1/responses/{each}{tail}" for each in (second, resent) for tail in ("", "/input_items")]
     paths += [f"/v1/conversations/{conversation}{tail}" for tail in ("", "/items")]
     paths.append(f"/v1/files/{file}")
     return {

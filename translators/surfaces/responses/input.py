@@ -202,7 +202,8 @@ class _Reader:
                 if len(opened) == 1 and isinstance(opened[0], Reasoning):
                     self.items += opened
                 else:  # The blob holds whole rounds, which replace the items that the client saw of them.
-                    self.items, visible = self.items[: self.reply_start], self.items[self.reply_start :]
+                    visible = self.items[self.reply_start :]
+                    del self.items[self.reply_start :]
                     self.add_exact(merge_sealed(visible, opened))
                 return
             self.request.warnings.note("history: an encrypted_content could not be opened; it was left out")

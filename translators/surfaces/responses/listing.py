@@ -1,6 +1,12 @@
 """Items as the stateful routes list them: with ids, and in their long form."""
 
 import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from math import inf
+from typing import Self
+
+import orjson
 
 from translators.errors import Invalid
 from translators.events import HOSTED_ITEMS
@@ -167,19 +173,39 @@ def _part(part: Part) -> Json:
     return {"type": "input_file", "filename": part.name, **source}
 
 
+@dataclass(frozen=True, slots=True)
+class Page:
+    """The part of a list that a client asks for."""
+
+    ascending: bool
+    after: str | None
+    limit: int
+
+    @classmethod
+    def read(cls, order: str | None, after: str | None, limit: str | None) -> Self:
+        if order not in (None, "asc", "desc"):
+            raise Invalid("order", "must be asc or desc")
+        if limit is not None and not (re.fullmatch("[0-9]{1,3}", limit) and 1 <= int(limit) <= 100):
+            raise Invalid("limit", "must be from 1 to 100")
+        return cls(order == "asc", after, int(limit or 20))
+
+    def cut(self, items: Iterable[Json], max_bytes: float = inf) -> Json:
+        """`items` are in the order that was asked for, and are read only as far as the page needs."""
+        rest, taken = iter(items), list[Json]()
+        if self.after and not any(item["id"] == self.after for item in rest):
+            raise Invalid("after", "is not the id of one of these items")
+        for item in rest:
+            if len(taken) == self.limit or max_bytes <= 0:
+                return list_of(taken, more=True)
+            taken.append(item)
+            max_bytes -= len(orjson.dumps(item))
+        return list_of(taken)
+
+
 def page(items: list[Json], order: str | None, after: str | None, limit: str | None) -> Json:
     """One page of a list, given `items` with the oldest first."""
-    if order not in (None, "asc", "desc"):
-        raise Invalid("order", "must be asc or desc")
-    if limit is not None and not (re.fullmatch("[0-9]{1,3}", limit) and 1 <= int(limit) <= 100):
-        raise Invalid("limit", "must be from 1 to 100")
-    items = items if order == "asc" else items[::-1]
-    ids = [item["id"] for item in items]
-    if after and after not in ids:
-        raise Invalid("after", "is not the id of one of these items")
-    start = ids.index(after) + 1 if after else 0
-    end = start + int(limit or 20)
-    return list_of(items[start:end], end < len(items))
+    wanted = Page.read(order, after, limit)
+    return wanted.cut(items if wanted.ascending else reversed(items))
 
 
 def as_served(item: Json) -> Json:

@@ -22,6 +22,7 @@ def upgrade() -> None:
     _add_attempts()
     _index_turns()
     _add_files()
+    _share_items()
 
 
 def _add_accounts() -> None:
@@ -84,6 +85,25 @@ def _add_files() -> None:
     )
 
 
+def _share_items() -> None:
+    """Old responses keep their lists in their own rows, as short ones still do."""
+    for part in ("input", "output", "transcript"):
+        column = sa.Column(f"shared_{part}", sa.BigInteger(), nullable=False, server_default="0")
+        op.add_column("responses", column)
+    op.create_table(
+        "items",
+        sa.Column("id", sa.LargeBinary(), primary_key=True),
+        sa.Column("data", sa.LargeBinary(), nullable=False),
+    )
+    op.create_table(
+        "links",
+        sa.Column("parent", sa.LargeBinary(), primary_key=True),
+        sa.Column("position", sa.Integer(), primary_key=True),
+        sa.Column("child", sa.LargeBinary(), nullable=False, index=True),
+        sqlite_with_rowid=False,
+    )
+
+
 def _add_spend() -> None:
     op.create_table(
         "spend",
@@ -91,6 +111,7 @@ def _add_spend() -> None:
         sa.Column("day", sa.BigInteger(), primary_key=True),
         sa.Column("cost", sa.Double(), nullable=False),
     )
+    op.create_index("ix_spend_day", "spend", ["day"])
     day = "hour / 86400 * 86400"
     op.execute(
         f"INSERT INTO spend SELECT 'key', owner, '', {day}, SUM(cost) FROM usage GROUP BY owner, {day}"
