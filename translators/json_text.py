@@ -34,9 +34,12 @@ def most_values(text: str) -> int:
 
 
 def _check_count(data: bytes, limit: int) -> None:
+    if len(data.translate(None, _NOT_STRUCTURE)) > limit:
+        count_values(data, limit)
+
+
+def count_values(data: bytes, limit: int) -> int:
     """Count commas and opening brackets outside strings, without building anything."""
-    if len(data.translate(None, _NOT_STRUCTURE)) <= limit:
-        return
     marks = data.replace(b"\\\\", b"").replace(b'\\"', b"").translate(None, _NOT_STRUCTURE)
     if marks.count(b'"') > 4 * limit:  # A value and its name have at most four quotes.
         raise TooManyValues
@@ -47,6 +50,7 @@ def _check_count(data: bytes, limit: int) -> None:
         quotes += len(pieces) - 1
         if count > limit:
             raise TooManyValues
+    return count
 
 
 def loads(data: bytes, max_values: int = MAX_VALUES) -> Any:

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 
 from bench.report import Table
 from bench.rig import Rig
-from bench.sections import cost, footprint, session, speed
+from bench.sections import cost, footprint, growth, session, speed
 
 SECTIONS: dict[str, Callable[[Rig], Awaitable[Table]]] = {
     "cpu": cost.cpu,
@@ -13,6 +13,7 @@ SECTIONS: dict[str, Callable[[Rig], Awaitable[Table]]] = {
     "tools": cost.tool_turn,
     "session": session.hundredth_turn,
     "scaling": cost.scaling,
+    "growth": growth.growth,
     "latency": speed.latency,
     "throughput": speed.throughput,
     "start": footprint.start,

@@ -20,7 +20,7 @@ from translators.surfaces.common import read_metadata, read_user
 from translators.surfaces.fields import get, need
 from translators.surfaces.request import ClientRequest
 from translators.surfaces.responses.input import read_input
-from translators.surfaces.responses.listing import as_served, list_of, listed
+from translators.surfaces.responses.listing import Page, as_served, list_of, listed
 
 if TYPE_CHECKING:
     from gateway.store.sql import AnyRow
@@ -61,8 +61,9 @@ async def delete(context: RequestContext) -> Json:
 
 
 async def list_items(context: RequestContext) -> Json:
-    tree = await context.database.read(store.conversations.load, context.key, context.id("id"))
-    return context.page([item for entry in tree.branch(tree.head) for item in entry.items])
+    page = Page.read(*map(context.exchange.query, ("order", "after", "limit")))
+    named, limit = context.id("id"), context.snapshot.config.max_body
+    return await context.database.read(store.conversations.list_items, context.key, named, page, limit)
 
 
 async def add_items(context: RequestContext) -> Json:
@@ -77,12 +78,8 @@ async def add_items(context: RequestContext) -> Json:
 
 
 async def get_item(context: RequestContext) -> Json:
-    tree = await context.database.read(store.conversations.load, context.key, context.id("id"))
-    wanted = context.id("item")
-    for item in entry.items if (entry := tree.entry_of(wanted)) else ():
-        if item["id"] == wanted:
-            return as_served(item)
-    raise store.conversations.item_not_found(wanted)
+    ids = context.id("id"), context.id("item")
+    return as_served(await context.database.read(store.conversations.get_item, context.key, *ids))
 
 
 async def delete_item(context: RequestContext) -> Json:
@@ -95,7 +92,7 @@ async def _entries(context: RequestContext, body: Json) -> list[Entry]:
     items = get(body, "items", list) or []
     if len(items) > _MAX_ITEMS:
         raise Invalid("items", f"can hold at most {_MAX_ITEMS}")
-    await resolve_references(items, "items", context.key, context.database)
+    await resolve_references(items, "items", context.key, context.database, context.allowance(body))
     await inline_files(context, body)
     await guard_request(context, body, StoredHistory(), seal := await context.seal())
     request = ClientRequest("responses", "", body, context.warnings())

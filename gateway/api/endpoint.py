@@ -14,6 +14,7 @@ from gateway.api.exchange import Exchange
 from gateway.runtime.process import Process
 from gateway.runtime.snapshot import Snapshot
 from gateway.state.history import valid_id
+from gateway.store.allowance import Allowance
 from gateway.store.database import Database
 from gateway.store.seal import KeyedSeal
 from translators.errors import Failure, Warnings
@@ -41,6 +42,9 @@ class RequestContext:
     async def json(self, optional: bool = False) -> Json:
         self.body = await self.exchange.json(self.snapshot.config.max_body, optional)
         return self.body
+
+    def allowance(self, body: Json) -> Allowance:
+        return Allowance(self.snapshot.config.max_body, body)
 
     def plan(self, request: ClientRequest, last_target: str = "") -> Plan:
         exchange, self.request = self.exchange, request

@@ -22,7 +22,7 @@ from translators.surfaces.responses.reply import closing_events
 from translators.surfaces.sse import frame_events
 
 if TYPE_CHECKING:
-    from gateway.store.sql import AnyRow
+    from gateway.store.responses import Stored
 
 
 async def retrieve(context: RequestContext) -> Json | None:
@@ -57,11 +57,11 @@ async def delete(context: RequestContext) -> Json:
 
 
 async def input_items(context: RequestContext) -> Json:
-    row = await _current(context, context.id("id"))
-    return context.page(listed(orjson.loads(row.input), row.id.removeprefix("resp_")))
+    given = await context.database.read(store.responses.input_of, context.key, context.id("id"))
+    return context.page(listed(given, context.id("id").removeprefix("resp_")))
 
 
-async def _current(context: RequestContext, response_id: str) -> AnyRow:
+async def _current(context: RequestContext, response_id: str) -> Stored:
     database = context.database
     row = await database.read(store.responses.get, context.key, response_id)
     if row.lease_until and row.lease_until < time.time():

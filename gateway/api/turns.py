@@ -52,7 +52,10 @@ async def _read(surface: Surface, context: RequestContext) -> tuple[Plan, Stored
     named = surface.find_history(body)
     # The seal's secret may be in the store, which a plain chat request must not wait for.
     seal = await context.seal() if named or surface.carries_rounds else KeyedSeal([], None)
-    history = await load_history(named, context.key, context.database) if named else StoredHistory()
+    if named:
+        history = await load_history(named, context.key, context.database, context.allowance(body))
+    else:
+        history = StoredHistory()
     await inline_files(context, body)
     guards, guarded = await guard_request(context, body, history, seal)
     request = surface.parse(body, context.warnings(), seal, guarded if named else None)

@@ -1,9 +1,8 @@
 """Counts of each target's attempts, by minute and by hour. They name no key and no end user."""
 
-import time
 from collections.abc import Sequence
 
-from sqlalchemy import BigInteger, Connection, case, cast, delete, func, select
+from sqlalchemy import BigInteger, Connection, case, cast, func, select
 
 from gateway.store.derived import DAY, HOUR, MINUTE, AttemptGroup, Tally
 from gateway.store.sql import AnyRow, live, upsert
@@ -51,7 +50,3 @@ def series(connection: Connection, period: int, since: int, until: int, step: in
     found = select(_c.target, ((_c.start - since) // step).label("slot"), _c.verdict, _NUMBER)
     found = found.where(_c.period == period, _c.start >= since, _c.start < until, live(attempts))
     return connection.execute(found.group_by(_c.target, "slot", _c.verdict)).all()
-
-
-def sweep(connection: Connection) -> None:
-    connection.execute(delete(attempts).where(_c.expires_at <= time.time()))

@@ -61,22 +61,21 @@ class Entry:
 
 @dataclass(slots=True)
 class Tree:
+    """A conversation's shape, without the content of its entries."""
+
     id: str
     user: str
     head: str | None
-    entries: dict[str, Entry]
+    parents: dict[str, str | None]
+    sizes: dict[str, int]  # The bytes that each entry adds to a history.
 
-    def branch(self, tip: str | None) -> list[Entry]:
-        """The entries from the root to `tip`."""
+    def branch(self, tip: str | None) -> list[str]:
+        """The ids of the entries from the root to `tip`."""
         found = []
         while tip:
-            found.append(self.entries[tip])
-            tip = found[-1].parent_id
+            found.append(tip)
+            tip = self.parents[tip]
         return found[::-1]
-
-    def entry_of(self, item_id: str) -> Entry | None:
-        held = (each for each in self.entries.values() if any(item["id"] == item_id for item in each.items))
-        return self.entries.get(item_id) or next(held, None)
 
 
 @dataclass(slots=True)

@@ -6,6 +6,7 @@ from gateway.api.inlining import inline_files
 from gateway.api.turns import plan_request
 from gateway.state.history import StoredHistory, load_history, resolve_references
 from gateway.state.memory import ConnectionMemory
+from gateway.store.allowance import Allowance
 from gateway.turn.turn import Turn
 from translators.errors import Failure, Invalid
 from translators.items import Call, Json, Result
@@ -23,13 +24,14 @@ async def read_turn(context: RequestContext, frame: Json, memory: ConnectionMemo
     generate = get(frame, "generate", bool) is not False
     body = {name: value for name, value in frame.items() if name not in _OF_THE_FRAME} | {"stream": True}
     named, warnings, seal = find_history(body), context.warnings(), await context.seal()
-    if history := memory.find(context.key, named.previous_id):
-        await resolve_references(named.input, "input", context.key, context.database)
+    allowance = context.allowance(body)
+    await resolve_references(named.input, "input", context.key, context.database, allowance)
+    if history := memory.find(context.key, named.previous_id, allowance):
         if get(body, "store", bool):
             warnings.adapted("store", "the previous response was not stored", "nor is this one")
         body["store"] = False
     else:
-        history = await _load(context, named)
+        history = await _load(context, named, allowance)
     if not (generate or history.items):
         history.items.append([])  # A warm-up needs no input, and an empty reply stands in for it.
     await inline_files(context, body)
@@ -41,10 +43,9 @@ async def read_turn(context: RequestContext, frame: Json, memory: ConnectionMemo
     return Turn(plan_request(SURFACE, context, request, history, guards), SURFACE, history, seal, generate)
 
 
-async def _load(context: RequestContext, named: HistoryRef) -> StoredHistory:
-    await resolve_references(named.input, "input", context.key, context.database)
+async def _load(context: RequestContext, named: HistoryRef, allowance: Allowance) -> StoredHistory:
     try:
-        return await load_history(named, context.key, context.database)
+        return await load_history(named, context.key, context.database, allowance)
     except Failure as failure:
         if failure.status != 404 or not named.previous_id:
             raise
