@@ -61,6 +61,10 @@ redis.call('EXPIRE', KEYS[3], ARGV[1])
 """
 
 
+class Occupied(Failure):
+    """Running turns hold what the request needs, so it can be admitted as soon as one of them ends."""
+
+
 class Limits(NamedTuple):
     """One account's limits. 0 means no limit."""
 
@@ -177,7 +181,7 @@ def _headers(readings: list[_Reading]) -> dict[str, str]:
 
 def _refusal(full: _Reading, headers: dict[str, str]) -> Failure:
     message = f"{full.account.subject} is at its limit of {full.limit} {_UNITS[full.kind]}."
-    failure = Failure(429, "rate_limit_exceeded", message)
+    failure = (Occupied if full.kind == "concurrency" else Failure)(429, "rate_limit_exceeded", message)
     failure.headers = headers | {
         f"x-ratelimit-limit-{full.kind}": str(full.limit),
         f"x-ratelimit-remaining-{full.kind}": "0",

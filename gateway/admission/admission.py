@@ -4,8 +4,10 @@ import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import TypeVar
 
+from gateway.accounts.rates import Occupied
 from gateway.admission.failover import Failover
 from gateway.admission.plan import Plan
 from gateway.admission.record import TurnDetails, report
@@ -24,6 +26,10 @@ def internal_error() -> Failure:
     return Failure(500, "internal_error", "The gateway failed. Its log says why.")
 
 
+def _is_occupied(failure: Failure) -> bool:
+    return isinstance(failure, Occupied)
+
+
 class Admission:
     """Call `enter`. If that returns, call `run`, and then `settle` whatever happened."""
 
@@ -35,12 +41,18 @@ class Admission:
         self._error: Failure | None = shutting_down()
         self._scope: asyncio.Timeout | None = None
         self._stopped: Failure | None = None
+        self._settled: asyncio.Future[None] | None = None  # Other requests wait for this after a stop.
 
     async def enter(self, prepare: Callable[[], Awaitable[None]] | None = None) -> dict[str, str]:
         """Admit the request, or refuse it with nothing held, also if `prepare` fails. Returns headers.
 
         The transport reports such a refusal, as it does those that come before there is a plan.
         """
+        return await self.plan.process.grace.retry(
+            self.plan.access.name or "", partial(self._try_to_enter, prepare), _is_occupied
+        )
+
+    async def _try_to_enter(self, prepare: Callable[[], Awaitable[None]] | None) -> dict[str, str]:
         plan, process = self.plan, self.plan.process
         try:
             if process.closing or len(process.running) >= plan.snapshot.config.max_turns:
@@ -62,6 +74,7 @@ class Admission:
         """Cancel the upstream call and any running tools. The ending is then a cancelled one."""
         self._stopped = self._stopped or why
         if self._scope and not self._scope.expired():
+            self._settled = self._settled or self.plan.process.grace.expect(self.plan.access.name or "")
             self._scope.reschedule(0)
 
     async def run(self, work: Callable[[], Awaitable[T]]) -> T | None:
@@ -124,6 +137,13 @@ class Admission:
 
     async def settle(self, ending: Ending, kind: str, turn: TurnDetails | None = None) -> None:
         """`kind` is the `surface` of the request's record."""
+        try:
+            await self._settle(ending, kind, turn)
+        finally:
+            if self._settled:
+                self._settled.cancel()
+
+    async def _settle(self, ending: Ending, kind: str, turn: TurnDetails | None) -> None:
         plan, model = self.plan, self.plan.model.name
         plan.process.running.discard(self.stop)
         did_work = self.failover.attempts or (turn and turn.tools)

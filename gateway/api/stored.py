@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import asyncio
 import time
+from math import inf
 from typing import TYPE_CHECKING
 
 import orjson
 
 from gateway import store
-from gateway.api.background import TICK
 from gateway.api.delivery import STREAM, STREAM_HEADERS
 from gateway.api.endpoint import RequestContext
+from gateway.state.settled import current_response, settled_response
 from gateway.store.failed import failed_response
 from gateway.store.rows import LEASE, Batch
 from translators.errors import Failure, Invalid
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
 
 
 async def retrieve(context: RequestContext) -> Json | None:
-    row = await _current(context, context.id("id"))
+    row = await _named(context)
     body = in_full(orjson.loads(row.body))
     if (context.exchange.query("stream") or "").lower() != "true":
         return body
@@ -39,35 +40,38 @@ async def retrieve(context: RequestContext) -> Json | None:
 
 
 async def cancel(context: RequestContext) -> Json:
-    row = await _current(context, context.id("id"))
+    row, responses = await _named(context), context.process.responses
     if not orjson.loads(row.body)["background"]:
         raise Failure(400, "invalid_value", "Only a background response can be cancelled.")
     if row.lease_until:
+        responses.cancel(row.id)
         await context.database.write(store.background.ask_to_cancel, context.key, row.id)
     deadline = time.monotonic() + LEASE + 1  # By then its process has answered, or has lost the lease.
     while row.lease_until and time.monotonic() < deadline:
-        await asyncio.sleep(TICK)
-        row = await _current(context, row.id)
+        with responses.watching(row.id, after=inf) as news:
+            if (row := await _current(context, row.id)).lease_until:
+                await asyncio.wait([news], timeout=deadline - time.monotonic())
     return in_full(orjson.loads(row.body))
 
 
 async def delete(context: RequestContext) -> Json:
-    await context.database.write(store.responses.remove, context.key, context.id("id"))
+    row = await _named(context)
+    await context.database.write(store.responses.remove, context.key, row.id)
+    context.process.responses.cancel(row.id)
     return {"id": context.id("id"), "object": "response", "deleted": True}
 
 
 async def input_items(context: RequestContext) -> Json:
-    row = await _current(context, context.id("id"))
+    row = await _named(context)
     return context.page(listed(orjson.loads(row.input), row.id.removeprefix("resp_")))
 
 
+async def _named(context: RequestContext) -> AnyRow:
+    return await settled_response(context.id("id"), context.key, context.process)
+
+
 async def _current(context: RequestContext, response_id: str) -> AnyRow:
-    database = context.database
-    row = await database.read(store.responses.get, context.key, response_id)
-    if row.lease_until and row.lease_until < time.time():
-        await database.write(store.background.fail_abandoned, response_id)
-        return await database.read(store.responses.get, context.key, response_id)
-    return row
+    return await current_response(response_id, context.key, context.database)
 
 
 async def follow(context: RequestContext, response_id: str, after: int) -> Json | None:
@@ -80,9 +84,7 @@ async def follow(context: RequestContext, response_id: str, after: int) -> Json 
     last = b""
     try:
         while not gone.done():
-            lease, batches = await context.database.read(
-                store.background.frames_after, context.key, response_id, after
-            )
+            lease, batches = await _next_batches(context, response_id, after, gone)
             if not batches and lease is None:
                 break
             for batch in batches:
@@ -92,12 +94,8 @@ async def follow(context: RequestContext, response_id: str, after: int) -> Json 
                 async with asyncio.timeout(context.snapshot.config.turn.send_timeout):
                     await exchange.write(b"\n\n".join(frames) + b"\n\n", more=True)
                 after = batch.last_sequence
-            if lease and lease < time.time():
-                await _current(context, response_id)
             if lease and context.process.closing:
                 raise Failure(503, "shutting_down", "This process is stopping. Resume with starting_after.")
-            if lease:
-                await asyncio.wait([gone], timeout=TICK)
     except Failure as failure:
         last = _broken_off(body, failure, after)
     except TimeoutError:
@@ -106,6 +104,24 @@ async def follow(context: RequestContext, response_id: str, after: int) -> Json 
         gone.cancel()
     await exchange.write(last, more=False)
     return None
+
+
+async def _next_batches(
+    context: RequestContext, response_id: str, after: int, gone: asyncio.Task[None]
+) -> tuple[float | None, list[Batch]]:
+    """The lease and the frames after `after`. If there are none yet, this returns when there may be."""
+    process = context.process
+    with process.responses.watching(response_id, after) as news:
+        lease, batches = await context.database.read(
+            store.background.frames_after, context.key, response_id, after
+        )
+        if lease and lease < time.time():
+            await _current(context, response_id)
+        elif lease and not batches:
+            # The timeout is only for noticing a shutdown.
+            while not (news.done() or gone.done() or process.closing):
+                await asyncio.wait([news, gone], timeout=0.5, return_when=asyncio.FIRST_COMPLETED)
+    return lease, batches
 
 
 def _broken_off(body: Json, failure: Failure, after: int) -> bytes:

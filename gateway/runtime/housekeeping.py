@@ -11,6 +11,7 @@ from gateway.accounts import prices
 from gateway.accounts.rates import SLOT_LEASE
 from gateway.runtime.process import Process
 from gateway.store.database import Database, StoreFailure
+from gateway.store.rows import LEASE
 
 log = logging.getLogger("turngate")
 _LAG_PROBE = 0.5
@@ -21,6 +22,7 @@ def start_housekeeping(process: Process) -> None:
     process.spawn(_watch_lag(process))
     process.spawn(_start_store_jobs(process))
     process.spawn(_every(10, process.budget_gauge.clear_stale))
+    process.spawn(_every(LEASE / 4, process.responses.renew))
     if process.snapshot.config.redis:
         process.spawn(_every(SLOT_LEASE / 3, process.rates.renew))
         process.spawn(_every(SLOT_LEASE / 3, process.reservations.renew))
@@ -33,6 +35,7 @@ async def _start_store_jobs(process: Process) -> None:
         await _once(partial(asyncio.to_thread, slow_import))
     process.spawn(_every(0.5, process.ledger.flush))
     process.spawn(_every(1, partial(_read_keys, process)))
+    process.spawn(_every(1, process.database.probe))
     process.spawn(_every(60, partial(_sweep, process.database)))
 
 
@@ -53,7 +56,7 @@ async def _once(job: Job) -> None:
 
 async def _read_keys(process: Process) -> None:
     await process.stored_keys.refresh()
-    process.metrics.reachable("store").set(process.stored_keys.reachable)
+    process.metrics.reachable("store").set(process.stored_keys.reachable and process.database.writable)
 
 
 async def _ping_redis(process: Process) -> None:

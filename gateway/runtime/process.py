@@ -17,7 +17,9 @@ from gateway.config.load import Setup
 from gateway.providers.pool import Pool
 from gateway.providers.routing import Affinity, Health
 from gateway.providers.signatures import RefusedSignatures
+from gateway.runtime.grace import Grace
 from gateway.runtime.reload.orders import Result
+from gateway.runtime.running_responses import RunningResponses
 from gateway.runtime.snapshot import Snapshot, build_snapshot
 from gateway.store.database import Database
 from gateway.store.seal import Keyring
@@ -58,6 +60,8 @@ class Process:
         self.affinity = Affinity()
         self.refused_signatures = RefusedSignatures()
         self.running: set[Callable[[Failure], None]] = set()  # Each of these stops one admitted request.
+        self.grace = Grace()
+        self.responses = RunningResponses(self.database, self.spawn)
         self.draining = False  # The process has been asked to stop.
         self.closing = False  # The drain has timed out, so running turns are being ended.
         self._tasks: set[asyncio.Task[None]] = set()

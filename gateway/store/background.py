@@ -1,13 +1,14 @@
-"""A background response's frames and lease, through which any worker can follow or cancel it."""
+"""A running response's frames and lease, through which any worker can follow, cancel or fail it."""
 
 import time
 
 import orjson
 from sqlalchemy import ColumnElement, Connection, func, select, update
 
+from gateway.store import journal
 from gateway.store import responses as stored
 from gateway.store.failed import failed_response
-from gateway.store.rows import LEASE, Batch, Owner
+from gateway.store.rows import LEASE, Batch, Owner, Progress
 from gateway.store.sql import live, upsert
 from gateway.store.tables import frames, responses
 from translators.errors import Failure
@@ -15,6 +16,12 @@ from translators.items import Json
 
 _c = responses.c
 _RUNNING = _c.lease_until.is_not(None)
+_LAST_SEQUENCE = func.coalesce(
+    select(func.max(frames.c.last_sequence))
+    .where(frames.c.response_id == _c.id, frames.c.last_sequence >= 0)
+    .scalar_subquery(),
+    -1,
+).label("last_sequence")
 
 
 def append(connection: Connection, owner: Owner, response_id: str, batch: Batch) -> None:
@@ -30,6 +37,19 @@ def progress(connection: Connection, owner: Owner, response_id: str, batch: Batc
         return False
     append(connection, owner, response_id, batch)
     return not cancelling
+
+
+def renew(connection: Connection, response_ids: list[str]) -> None:
+    """A row that is locked is skipped, since whoever holds it is renewing or ending it."""
+    free = select(_c.id).where(_c.id.in_(response_ids), _RUNNING).with_for_update(skip_locked=True)
+    connection.execute(update(responses).where(_c.id.in_(free)).values(lease_until=time.time() + LEASE))
+
+
+def progress_of(connection: Connection, response_ids: list[str]) -> dict[str, Progress]:
+    """A response that has ended or been deleted is left out."""
+    found = select(_c.id, _c.lease_until, _c.cancelling, _LAST_SEQUENCE)
+    rows = connection.execute(found.where(_c.id.in_(response_ids), _RUNNING))
+    return {response_id: Progress(*progress) for response_id, *progress in rows}
 
 
 def finish(connection: Connection, response_id: str, values: Json) -> bool:
@@ -74,9 +94,11 @@ def fail(connection: Connection, failure: Failure, response_id: str) -> None:
 def _fail(connection: Connection, failure: Failure, which: ColumnElement[bool]) -> None:
     found = select(_c.id, _c.owner, _c.end_user, _c.body).where(which).order_by(_c.id).with_for_update()
     for row in connection.execute(found).all():
-        last = connection.scalar(
-            select(func.max(frames.c.last_sequence)).where(frames.c.response_id == row.id)
-        )
-        body, batch = failed_response(orjson.loads(row.body), 0 if last is None else last + 1, failure)
-        finish(connection, row.id, {"status": body["status"], "body": orjson.dumps(body)})
-        append(connection, Owner(row.owner, row.end_user), row.id, batch)
+        body, values = orjson.loads(row.body), {}
+        if begun := journal.take_from_response(connection, row.id):
+            body["output"], values["transcript"] = begun.calls, orjson.dumps(begun.transcript)
+        last = connection.execute(select(_LAST_SEQUENCE).select_from(responses).where(_c.id == row.id))
+        body, batch = failed_response(body, last.scalar_one() + 1, failure)
+        finish(connection, row.id, {**values, "status": body["status"], "body": orjson.dumps(body)})
+        if body["background"]:
+            append(connection, Owner(row.owner, row.end_user), row.id, batch)

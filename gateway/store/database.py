@@ -12,6 +12,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from importlib.util import find_spec
+from math import inf
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 from urllib.parse import unquote
@@ -30,6 +31,7 @@ T = TypeVar("T")
 Query = Callable[Concatenate["Connection", P], T]
 DEADLINE = 8
 _THREADS = 6
+_SLOW_PROBE = 1.5  # A store whose lock is held for this many seconds counts as locked.
 _MAX_BATCH = 64
 _SQLITE = re.compile(r"sqlite(?:\+\w+)?://[^/?:]*/([^?]+)")
 
@@ -54,6 +56,8 @@ class Database:
         self._opening = threading.Lock()
         self._waiting: deque[_Write] = deque()
         self._writing: asyncio.Task[None] | None = None
+        self._refused_write = False  # A write has failed since the last probe that passed.
+        self._probing_since = inf
         self._readers = ThreadPoolExecutor(_THREADS, "store")
         # SQLite has one writer at a time, and queueing here is cheaper than polling its lock.
         self._writers = ThreadPoolExecutor(1, "store-writer") if self.file else self._readers
@@ -63,19 +67,38 @@ class Database:
         """False for a SQLite file that nothing has needed yet."""
         return self._engine is not None or self.file is None or self.file.exists()
 
+    @property
+    def writable(self) -> bool:
+        """This is up to date only while `probe` is called regularly."""
+        return not self._refused_write and time.monotonic() - self._probing_since < _SLOW_PROBE
+
+    async def probe(self) -> None:
+        if self.exists:
+            self._probing_since, suspect = time.monotonic(), self._refused_write
+            try:
+                await self.write(store.probe.write, needs_room=suspect)
+            finally:
+                self._probing_since = inf
+            if suspect:
+                self._refused_write = False
+
     async def read(self, query: Query[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         return await _with_deadline(_submit(self._readers, lambda: self.run(False, query, *args, **kwargs)))
 
     async def write(self, query: Query[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         """Run a query in a transaction that commits before this returns. It may be run more than once."""
         write = _Write(lambda connection: query(connection, *args, **kwargs), time.monotonic() + DEADLINE)
-        if self.file:
-            self._waiting.append(write)
-            self._writing = self._writing or asyncio.create_task(self._write_waiting())
-            result: T = await _with_deadline(write.outcome)
-        else:
-            running = _submit(self._writers, lambda: self.run(True, _run_batch, [write]))
-            [result] = await _with_deadline(running)
+        try:
+            if self.file:
+                self._waiting.append(write)
+                self._writing = self._writing or asyncio.create_task(self._write_waiting())
+                result: T = await _with_deadline(write.outcome)
+            else:
+                running = _submit(self._writers, lambda: self.run(True, _run_batch, [write]))
+                [result] = await _with_deadline(running)
+        except StoreFailure:
+            self._refused_write = True
+            raise
         return result
 
     async def _write_waiting(self) -> None:

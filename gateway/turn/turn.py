@@ -13,12 +13,14 @@ from gateway.state.history import StoredHistory
 from gateway.state.policy import choose_policy
 from gateway.state.recall import Recall
 from gateway.state.writer import TurnWriter
+from gateway.store.database import StoreFailure
 from gateway.telemetry.tracing import Span
 from gateway.turn.caller import Caller
 from gateway.turn.interruption import Interruption
 from gateway.turn.loop import Loop
 from gateway.turn.output import Flush, TurnOutput
 from gateway.turn.tools.toolbox import Toolbox
+from translators.errors import Failure
 from translators.events import Ending, Outcome
 from translators.items import Item
 from translators.surfaces.surface import Surface
@@ -61,7 +63,9 @@ class Turn:
         """
         plan, admission, process = self.plan, self.admission, self.plan.process
         caller, output = Caller(plan, self._policy, admission.failover), TurnOutput(self.reply, flush)
-        loop = Loop(plan, self._policy, caller, self._toolbox, self._recall, output)
+        loop = Loop(
+            plan, self._policy, caller, self._toolbox, self._recall, output, self._writer.before_tools
+        )
         loop.interruption = self.interruption
         process.metrics.in_flight.inc()
         outcome = None
@@ -74,7 +78,7 @@ class Turn:
                     loop.finish()
                     if before_saving:
                         await before_saving()
-                    ending = await self._writer.save(ending, loop.transcript)
+                    ending = await self._save(ending, loop)
                     self.new_items = loop.transcript.new_items
                 except Exception:
                     log.exception("a turn could not be saved")
@@ -84,6 +88,18 @@ class Turn:
                     await self._settle(loop, ending)
                     if span:
                         self._describe(span, ending)
+        return ending
+
+    async def _save(self, ending: Ending, loop: Loop) -> Ending:
+        before = ending.error
+        ending = await self._writer.save(ending, loop.transcript)
+        error = ending.error
+        # An SDK's retry would pay for the answer again. If tools ran, the transport says so itself.
+        not_saved = error is not before or isinstance(error, StoreFailure)
+        if error and not_saved and ending.attempts and not self.reply.tool_events:
+            # One failure can be shared by all the writes of a batch.
+            ending.error = Failure(error.status, error.code, error.message, error.param)
+            ending.error.headers["x-should-retry"] = "false"
         return ending
 
     def _ending(self, loop: Loop, outcome: Outcome | None) -> Ending:
@@ -98,6 +114,7 @@ class Turn:
     async def _settle(self, loop: Loop, ending: Ending) -> None:
         plan = self.plan
         plan.process.metrics.in_flight.dec()
+        plan.process.responses.leased.discard(self.reply.id)
         if len(plan.routes) > 1 and ending.error is None and self._generate:
             who, history = (plan.access.name, plan.request.user), plan.request.for_model.items
             text, items = self.reply.text(), loop.transcript.new_items

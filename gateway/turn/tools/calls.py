@@ -1,6 +1,7 @@
 """Decide what becomes of a step's calls: run here, put to the client for approval, or handed over."""
 
 import re
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from functools import cached_property
 from math import inf
@@ -23,12 +24,20 @@ from translators.wires.step import Step
 _UNIQUE_ID = re.compile("toolu_|.{20}").match
 OVER_LIMIT = "Not run: this turn has used all its tool calls. Answer with what you have."
 MIXED = "Not run: these tools can't be called in one step. Call {names} separately, before any other."
+BeforeTools = Callable[[Transcript, list[ToolCall]], Awaitable[None]]
 
 
 class CallRouter:
     def __init__(
-        self, plan: Plan, policy: StatePolicy, toolbox: Toolbox, transcript: Transcript, output: TurnOutput
+        self,
+        plan: Plan,
+        policy: StatePolicy,
+        toolbox: Toolbox,
+        transcript: Transcript,
+        output: TurnOutput,
+        before_tools: BeforeTools | None,
     ) -> None:
+        self._before_tools = before_tools
         self._plan = plan
         self._rounds = policy.rounds
         self._toolbox = toolbox
@@ -142,6 +151,8 @@ class CallRouter:
 
         if started:
             self._ran += len(started)
+            if self._before_tools:
+                await self._before_tools(self._transcript, started)
             await self._dispatcher.run(started, self._output, record)
 
     def _name(self, call: Call) -> str:
