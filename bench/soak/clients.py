@@ -1,28 +1,41 @@
-"""The soak's clients: most stay to the end, some leave, and a few stop reading."""
+"""The soak's clients: most stay to the end, some keep state, some leave, and a few stop reading."""
 
 import asyncio
 import random
 import socket
 from collections import Counter
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from urllib.parse import urlsplit
 
 import aiohttp
 import orjson
 
 from bench.loads import Json
-from bench.soak.provider import ENDLESS, FLOOD, Model, answer
+from bench.soak.endings import LAST_EVENTS, read_events, read_stream
+from bench.soak.provider import ENDLESS, FLOOD, SLOW, Model, answer
 
 KEY = "soak-key"
 WIRES = ("anthropic", "gemini", "bedrock", "openai-chat", "openai-responses")
-# These are cumulative shares of all requests. The last group leaves at a random moment.
-_STOP_READING, _GIVE_UP, _MISBEHAVE = 0.002, 0.03, 0.15
-_LONG_PROMPTS = 0.02  # This share of requests has a system prompt of up to 400 KB.
+# Each kind of visit has this weight. The costly kinds are rare, so that a run has many turns.
+KINDS = {
+    "plain": 9400,
+    "with tools": 200,
+    "left": 150,
+    "gave up": 50,
+    "stopped reading": 1,
+    "websocket": 80,
+    "background": 50,
+    "stopped and went on": 30,
+    "compaction": 30,
+    "long prompt": 15,
+}
 _TIMEOUT = 30
+_OUR_FAULTS = (b'"internal_error"', b"store is unavailable")
 # These outcomes need no injected fault, since a busy machine can make any provider too slow.
 _FAULTLESS = ("completed", "stalled", "time_limit")
-_LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
 
 
 @dataclass
@@ -32,7 +45,12 @@ class Tally:
     outcomes: Counter[str] = field(default_factory=Counter)
     tokens: Counter[str] = field(default_factory=Counter)
     misbehaved: Counter[str] = field(default_factory=Counter)
+    visits: Counter[str] = field(default_factory=Counter)
     wrong: list[str] = field(default_factory=list)
+
+    @property
+    def turns(self) -> int:
+        return self.outcomes.total() + self.misbehaved.total()
 
 
 class Clients:
@@ -41,53 +59,117 @@ class Clients:
         self._origin = origin
         self._session = session
         self._model = model
+        self._unvisited = [*KINDS]  # These come first, so that even the shortest run has each kind.
 
-    async def work(self, name: str, seed: int, until: float) -> None:
+    async def work(self, name: str, seed: int, is_over: Callable[[], bool]) -> None:
         rng, number = random.Random(seed), 0
-        while asyncio.get_running_loop().time() < until:
+        while self._unvisited or not is_over():
             number += 1
-            order, kind = f"{name}-{number}", rng.random()
-            surface, wire = rng.choice(("chat", "responses", "messages")), rng.choice(WIRES)
-            text, stream = f"{order} {rng.choice((0, 0, 1, 2, 3))}", rng.random() < 0.7
-            system = "Be brief. " * (rng.randrange(1, 40_000) if rng.random() < _LONG_PROMPTS else 1)
-            # Two fixed orders make sure that even the shortest run has each kind.
-            if kind < _STOP_READING or order == "0-2":
+            [kind] = [self._unvisited.pop()] if self._unvisited else rng.choices([*KINDS], [*KINDS.values()])
+            order = f"{name}-{number}" + (SLOW if kind in ("left", "background") else "")
+            await self._visit(kind, order, rng)
+            self.tally.visits[kind] += 1
+            for orders in (self._model.reached, self._model.faulted):
+                orders -= {order, _sequel(order)}
+
+    async def _visit(self, kind: str, order: str, rng: random.Random) -> None:
+        surface, wire = rng.choice(("chat", "responses", "messages")), rng.choice(WIRES)
+        model, stream = f"stays-{wire}", rng.random() < 0.4
+        rounds = 0 if kind == "plain" else rng.choice((1, 1, 2, 3) if kind == "with tools" else (0, 0, 1))
+        text = f"{order} {rounds}"
+        match kind:
+            case "stopped reading":
                 request = _request(surface, "doomed-anthropic", f"{order} {FLOOD}", True)
-                await self._misbehave("stopped reading", order, *request, leave_after=None)
-            elif kind < _GIVE_UP or order == "1-2":
-                request = _request(surface, f"doomed-{wire}", f"{order} {ENDLESS}", stream, system)
-                await self._misbehave("gave up", order, *request, leave_after=rng.random() * 0.5)
-            elif kind < _MISBEHAVE:
-                request = _request(surface, f"leaves-{wire}", text, stream, system)
-                await self._misbehave("left", order, *request, leave_after=rng.random() * 0.1)
-            else:
-                await self._stay(order, *_request(surface, f"stays-{wire}", text, stream, system))
-            self._model.reached.discard(order)
-            self._model.faulted.discard(order)
+                await self._misbehave(kind, order, *request, leave_after=None)
+            case "gave up":
+                request = _request(surface, f"doomed-{wire}", f"{order} {ENDLESS}", stream)
+                await self._misbehave(kind, order, *request, leave_after=rng.random() * 0.5)
+            case "left":
+                request = _request(surface, f"leaves-{wire}", text, stream)
+                await self._misbehave(kind, order, *request, leave_after=rng.random() * 0.1)
+            case "websocket":
+                await self._talk_on_socket(order, model, text, store=rng.random() < 0.5)
+            case "background":
+                path, body = _request("responses", model, text, True)
+                await self._stay(order, path, body | {"background": True})
+            case "stopped and went on":
+                await self._stop_and_go_on(order, wire, text, rng)
+            case "compaction":
+                await self._compact(order, model, text, stream)
+            case _:
+                system = "Be brief. " * (rng.randrange(1, 40_000) if kind == "long prompt" else 1)
+                await self._stay(order, *_request(surface, model, text, stream, system))
+
+    async def _talk_on_socket(self, order: str, model: str, text: str, store: bool) -> None:
+        previous_id = None
+        async with self._session.ws_connect(self._origin + "/v1/responses") as connection:
+            for each, said in ((order, text), (_sequel(order), f"{_sequel(order)} 0")):
+                frame = {"type": "response.create", "model": model, "input": said, "store": store}
+                await connection.send_json(frame | {"previous_response_id": previous_id})
+                events = [await connection.receive_json(timeout=_TIMEOUT)]
+                while events[0]["type"] != "error" and events[-1]["type"] not in LAST_EVENTS:
+                    events.append(await connection.receive_json(timeout=_TIMEOUT))
+                response = self._judge(each, orjson.dumps(events), partial(read_events, events), answer(each))
+                previous_id = response["id"] if response else None
+
+    async def _stop_and_go_on(self, order: str, wire: str, text: str, rng: random.Random) -> None:
+        """Press Stop in a conversation, and send the next message at once."""
+        async with self._session.post(self._origin + "/v1/conversations", json={}) as response:
+            conversation_id = (await response.json())["id"]
+        surface, name = rng.choice((("chat", "conversation_id"), ("responses", "conversation")))
+        stopped = _sequel(order)
+        path, body = _request(surface, f"doomed-{wire}", f"{stopped} {ENDLESS}", True)
+        await self._misbehave("gave up", stopped, path, body | {name: conversation_id}, leave_after=0.02)
+        path, body = _request(surface, f"stays-{wire}", text, True)
+        await self._stay(order, path, body | {name: conversation_id})
+
+    async def _compact(self, order: str, model: str, text: str, stream: bool) -> None:
+        path, body = _request("responses", model, text, False)
+        history = [{"role": "user", "content": "I have an order."}, {"type": "compaction_trigger"}]
+        if compacted := await self._stay(order, path, body | {"input": history}, '"type":"compaction"'):
+            history = [*compacted["output"], {"role": "user", "content": text}]
+            await self._stay(order, path, body | {"input": history, "stream": stream})
 
     async def ask(self, text: str) -> tuple[int, Json]:
         path, body = _request("chat", "aside", text, False)
         async with self._session.post(self._origin + path, json=body) as response:
             return response.status, await response.json()
 
-    async def _stay(self, order: str, path: str, body: Json) -> None:
-        async with self._session.post(self._origin + path, json=body) as response:
+    async def metrics(self) -> str:
+        async with self._session.get(self._origin + "/metrics") as response:
+            return await response.text()
+
+    async def _stay(self, order: str, path: str, body: Json, wanted: str = "") -> Json | None:
+        async with self._session.post(self._origin + path, data=orjson.dumps(body)) as response:
             raw = await response.read()
-        try:
+
+        def read() -> tuple[Json, str]:
             streamed = response.content_type == "text/event-stream"
-            last, text = _read_stream(raw, path) if streamed else (orjson.loads(raw), raw.decode())
+            return read_stream(raw, path) if streamed else (orjson.loads(raw), raw.decode())
+
+        return self._judge(order, raw, read, wanted or answer(order))
+
+    def _judge(
+        self, order: str, raw: bytes, read: Callable[[], tuple[Json, str]], wanted: str
+    ) -> Json | None:
+        """Count a reply, and return its last object if it completed."""
+        try:
+            last, text = read()
             # A message's own usage counts only the last step's input.
             outcome, usage = last["turn"]["outcome"], last["turn"].get("usage") or last["usage"]
-            if outcome == "completed" and text.count(answer(order)) != 1:
+            if outcome == "completed" and text.count(wanted) != 1:
                 raise ValueError("it completed without the answer, or with it twice")
-            if b'"internal_error"' in raw or not (outcome in _FAULTLESS or order in self._model.faulted):
+            if any(code in raw for code in _OUR_FAULTS) or not (
+                outcome in _FAULTLESS or order in self._model.faulted
+            ):
                 raise ValueError("it failed by no fault of the provider's")
         except (ValueError, LookupError) as problem:
             self.tally.wrong.append(f"{order}: {problem!r} in {raw[-300:]!r}")
-            return
+            return None
         self.tally.outcomes[outcome] += 1
         self.tally.tokens["input"] += usage.get("prompt_tokens", usage.get("input_tokens"))
         self.tally.tokens["output"] += usage.get("completion_tokens", usage.get("output_tokens"))
+        return last if outcome == "completed" else None
 
     async def _misbehave(
         self, how: str, order: str, path: str, body: Json, leave_after: float | None
@@ -122,6 +204,11 @@ async def _until_dropped(connection: socket.socket) -> None:
             connection.send(b"\r\n")
 
 
+def _sequel(order: str) -> str:
+    """The name of a visit's other turn."""
+    return f"{order}+"
+
+
 def _request(
     surface: str, model: str, text: str, stream: bool, system: str = "Be brief."
 ) -> tuple[str, Json]:
@@ -135,36 +222,3 @@ def _request(
         return "/v1/responses", body | {"instructions": system, "input": text}
     messages = [{"role": "system", "content": system}, {"role": "user", "content": text}]
     return "/v1/chat/completions", body | {"messages": messages, "stream_options": {"include_usage": True}}
-
-
-def _read_stream(raw: bytes, path: str) -> tuple[Json, str]:
-    """The object that ends a stream, and its text. Raises unless there is one ending, and it comes last."""
-    data = [line[6:] for line in raw.split(b"\n") if line.startswith(b"data: ")]
-    if path == "/v1/messages":
-        return _read_message([orjson.loads(each) for each in data])
-    chat = "chat" in path
-    if chat and data.pop() != b"[DONE]":
-        raise ValueError("no [DONE]")
-    frames: list[Json] = [orjson.loads(each) for each in data]
-    if chat:
-        # A frame with only usage may follow the ending.
-        content = [frame for frame in frames if frame.get("choices") != []]
-        ends = [frame for frame in content if "error" in frame or frame["choices"][0]["finish_reason"]]
-        deltas = [
-            choice["delta"].get("content", "") for frame in content for choice in frame.get("choices", ())
-        ]
-    else:
-        content, ends = frames, [frame for frame in frames if frame["type"] in _LAST_EVENTS]
-        deltas = [frame["delta"] for frame in frames if frame["type"] == "response.output_text.delta"]
-    if ends != content[-1:]:
-        raise ValueError(f"{len(ends)} endings, or frames after one")
-    return frames[-1] if chat else frames[-1]["response"], "".join(deltas)
-
-
-def _read_message(frames: list[Json]) -> tuple[Json, str]:
-    ends = [frame for frame in frames if frame["type"] in ("message_delta", "message_stop", "error")]
-    kinds = [frame["type"] for frame in ends]
-    if kinds not in (["message_delta", "message_stop"], ["error"]) or ends != frames[-len(ends) :]:
-        raise ValueError(f"the endings were {kinds}, or frames came after one")
-    deltas = [frame["delta"] for frame in frames if frame["type"] == "content_block_delta"]
-    return ends[0], "".join(delta.get("text", "") for delta in deltas)

@@ -1,12 +1,14 @@
-"""The soak's model. A request's text is its script: an order's name and how many tool rounds it takes."""
+"""The soak's model. A request's last text is its script: an order's name and its number of tool rounds."""
 
 import asyncio
 import random
 from typing import Any
 
 from gateway.simulator import Call, Refuse, Reply, Seen, Text, Thinking
+from gateway.turn.compaction import INSTRUCTIONS
 
-FAULT_RATE = 0.2
+FAULT_RATE = 0.03
+SLOW = "slow"  # An order with this in its name is answered a few characters at a time.
 FLOOD = "flood"  # This asks for an answer too large for the sockets' buffers.
 ENDLESS = "endless"  # This asks for an answer that never ends, so only the client's leaving can end the turn.
 _FAULTS: list[dict[str, Any]] = [
@@ -34,7 +36,9 @@ class Model:
         self._random = random.Random(seed)
 
     async def __call__(self, seen: Seen) -> Reply | Refuse:
-        order, rounds = seen.user_texts[0].split()
+        if INSTRUCTIONS in seen.system:
+            return Reply("There is an order.")
+        order, rounds = seen.user_texts[-1].split()[-2:]
         if order == "census":
             return Reply(seen.results[0]) if seen.results else Reply(Call("census", {}))
         if order == "hold":
@@ -47,7 +51,7 @@ class Model:
         if rounds == ENDLESS:
             return Reply(Text("Wait for it."), stall=120, stall_after=self._random.choice((0, "content")))
         self.requests += 1
-        faults: dict[str, Any] = {"delay": 0.002}
+        faults: dict[str, Any] = {"delay": 0.002} if SLOW in order else {"chunk": 12}
         if self._random.random() < FAULT_RATE:
             self.faults += 1
             self.faulted.add(order)
