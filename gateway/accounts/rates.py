@@ -25,6 +25,7 @@ _UNITS = {"requests": "requests a minute", "tokens": "tokens a minute", "concurr
 # Each script's KEYS are three counters for each account, in the order of `_KINDS`.
 # This one counts the request for every account or for none. It returns each counter as it was before, and
 # the milliseconds that it had left. Its limits follow the first three arguments, and 0 means no limit.
+# Without a turn's id it only reads.
 _ADMIT = """
 local now, found, full = redis.call('TIME')[1], {}, false
 for i, name in ipairs(KEYS) do
@@ -37,7 +38,7 @@ for i, name in ipairs(KEYS) do
   local limit = tonumber(ARGV[3 + i])
   full = full or (limit > 0 and found[i][1] >= limit)
 end
-if full then return found end
+if full or ARGV[1] == '' then return found end
 for i = 1, #KEYS, 3 do
   if redis.call('INCR', KEYS[i]) == 1 then redis.call('EXPIRE', KEYS[i], ARGV[2]) end
   if ARGV[5 + i] ~= '0' then
@@ -132,6 +133,21 @@ class RateLimiter:
 
     async def admit(self, limits: RateLimits, turn: str) -> dict[str, str]:
         """Count a request and return its `x-ratelimit` headers, or refuse it. `leave` must follow."""
+        readings = await self._read(limits, turn)
+        for reading in readings:
+            if reading.kind == "requests":
+                reading.remaining, reading.reset = reading.remaining - 1, reading.reset or WINDOW
+        for account in limits:
+            self._local[account].requests.add(1)
+            self._local[account].turns.add(turn)
+        return _headers(readings)
+
+    async def check(self, limits: RateLimits) -> None:
+        """Refuse a request that `admit` would refuse now, and count nothing."""
+        await self._read(limits, turn="")
+
+    async def _read(self, limits: RateLimits, turn: str) -> list[_Reading]:
+        """Raises if a limit is reached. If none is, Redis counts the turn."""
         each_limit = [limit for own in limits.values() for limit in own]
         found = await self._shared.run(_ADMIT, _names(limits), turn, WINDOW, SLOT_LEASE, *each_limit)
         found = found or [counter for account in limits for counter in self._local[account].read()]
@@ -143,13 +159,7 @@ class RateLimiter:
         ]
         if full := [reading for reading in readings if not reading.remaining]:
             raise _refusal(max(full, key=lambda reading: reading.reset), _headers(readings))
-        for reading in readings:
-            if reading.kind == "requests":
-                reading.remaining, reading.reset = reading.remaining - 1, reading.reset or WINDOW
-        for account in limits:
-            self._local[account].requests.add(1)
-            self._local[account].turns.add(turn)
-        return _headers(readings)
+        return readings
 
     async def leave(self, limits: RateLimits, turn: str, tokens: int) -> None:
         for account in limits:

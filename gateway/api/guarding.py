@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 
+from gateway.accounts.rates import rate_limits_of
 from gateway.api.endpoint import RequestContext
 from gateway.guards.chain import Chain
 from gateway.guards.guards import Guards
@@ -25,6 +26,9 @@ async def guard_request(
         names += _of_models(context, body)
     if not names:
         return None, history
+    # A guard can be costly, so it is not run for a billable request that admission would refuse.
+    if context.kind and (limits := rate_limits_of(context.access)):
+        await context.process.rates.check(limits)
     catalog = context.snapshot.guards
     caller = ToolContext(context.access.name, _user(context, body) or history.user, history.conversation_id)
     guards = Guards(Chain(catalog.functions(names), caller, catalog.memo, context.process.metrics))
