@@ -109,7 +109,7 @@ def test_a_locked_store_is_shown_as_down_with_no_traffic(store, monkeypatch):
 def test_a_full_store_is_shown_as_down_until_it_has_room(store, kind, sim):
     if kind != "sqlite":
         pytest.skip("only SQLite's size can be limited")
-    pages = [45]
+    pages = [80]
 
     def limit(connection):
         raw = connection.connection.dbapi_connection
@@ -122,7 +122,7 @@ def test_a_full_store_is_shown_as_down_until_it_has_room(store, kind, sim):
     gateway = store.serve()
     sim.respond(MODEL, Reply("Fine."))
     until(lambda: is_up(gateway))
-    assert gateway.ask("responses", CLAUDE, "x" * 400_000).status_code == 503
+    assert gateway.ask("responses", CLAUDE, "x" * 800_000).status_code == 503
     with statements(store) as seen:
         until(lambda: sum("INTO frames" in each for each in seen) >= 2)
     assert not is_up(gateway)
