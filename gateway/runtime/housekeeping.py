@@ -11,6 +11,7 @@ from gateway.accounts import prices
 from gateway.accounts.rates import SLOT_LEASE
 from gateway.runtime.process import Process
 from gateway.store.database import Database, StoreFailure
+from gateway.store.file_streams import sweep_all
 from gateway.store.rows import LEASE
 
 log = logging.getLogger("turngate")
@@ -69,8 +70,7 @@ async def _sweep(database: Database) -> None:
     if database.exists:
         await database.write(store.background.fail_abandoned)
         await database.write(store.ledger.forget_writers)
-        while await database.write(store.cleanup.sweep):
-            pass
+        await sweep_all(database, store.cleanup.sweep)
 
 
 async def _watch_lag(process: Process) -> None:
