@@ -5,7 +5,9 @@ from pathlib import Path
 
 import pytest
 
+from gateway.runtime import grace
 from gateway.simulator import Simulator
+from gateway.state import retrying
 from tests.harness import in_thread, providers, stopping
 
 for _name in [name for name in os.environ if name.lower().endswith("_proxy")]:
@@ -21,6 +23,15 @@ def pytest_collection_finish():
 def pytest_sessionfinish():
     for thread in stopping:
         thread.join(5)
+
+
+@pytest.fixture(autouse=True)
+def impatience():
+    """A gateway in this process refuses at once what it would wait for. Undo this to test the waiting."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(grace, "GRACE", 0)
+        patch.setattr(retrying, "FOREGROUND_PATIENCE", 0)
+        yield patch
 
 
 @pytest.fixture(scope="session")

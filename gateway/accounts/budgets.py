@@ -8,6 +8,7 @@ from typing import NamedTuple
 from gateway.accounts.access import Access
 from gateway.accounts.ledger import Ledger
 from gateway.accounts.payer import accounts_of
+from gateway.accounts.rates import Occupied
 from gateway.store.rows import Account
 from translators.errors import Failure
 from translators.items import Json
@@ -45,11 +46,11 @@ class Budget(NamedTuple):
             f"has nearly spent its ${self.limit:g} for the {self.period}, and requests that are running have "
             "reserved the rest. Try again in a few seconds."
         )
-        return self._failure(problem, {"retry-after": "2"})
+        return self._failure(problem, {"retry-after": "2"}, Occupied)
 
-    def _failure(self, problem: str, headers: dict[str, str]) -> Failure:
+    def _failure(self, problem: str, headers: dict[str, str], kind: type[Failure] = Failure) -> Failure:
         message = f"{self.account.subject} {problem} The budget resets at {self.resets_at}."
-        failure = Failure(429, "insufficient_quota", message)
+        failure = kind(429, "insufficient_quota", message)
         failure.headers = headers | {
             "x-ratelimit-limit-budget": f"{self.limit:g}",
             "x-ratelimit-remaining-budget": "0",

@@ -13,6 +13,7 @@ from gateway.api.endpoint import RequestContext
 from gateway.api.guarding import guard_request
 from gateway.api.inlining import inline_files
 from gateway.state.history import StoredHistory, resolve_references
+from gateway.state.settled import catch_up, until_free
 from gateway.store.rows import Entry, Owner, expiry
 from translators.errors import Invalid
 from translators.items import Json
@@ -61,6 +62,7 @@ async def delete(context: RequestContext) -> Json:
 
 
 async def list_items(context: RequestContext) -> Json:
+    await catch_up(context.id("id"), context.key, context.database)
     tree = await context.database.read(store.conversations.load, context.key, context.id("id"))
     return context.page([item for entry in tree.branch(tree.head) for item in entry.items])
 
@@ -69,6 +71,7 @@ async def add_items(context: RequestContext) -> Json:
     body = await context.json()
     if not need(body, "items", list):
         raise Invalid("items", "must not be empty")
+    await until_free(context.id("id"), context.key, context.process)
     added, expires = await _entries(context, body), expiry(context.snapshot.config.retention.conversations)
     await context.database.write(
         store.conversations.append, _owner(context, body), context.id("id"), added, expires
@@ -77,6 +80,7 @@ async def add_items(context: RequestContext) -> Json:
 
 
 async def get_item(context: RequestContext) -> Json:
+    await catch_up(context.id("id"), context.key, context.database)
     tree = await context.database.read(store.conversations.load, context.key, context.id("id"))
     wanted = context.id("item")
     for item in entry.items if (entry := tree.entry_of(wanted)) else ():

@@ -12,8 +12,9 @@ from gateway.api.guarding import guard_request
 from gateway.api.inlining import inline_files
 from gateway.api.stored import follow
 from gateway.guards.guards import Guards
-from gateway.state.history import StoredHistory, load_history
+from gateway.state.history import StoredHistory
 from gateway.state.policy import choose_policy
+from gateway.state.settled import settled_history
 from gateway.store.seal import KeyedSeal
 from gateway.turn.counting import count_input
 from gateway.turn.tools.toolbox import Toolbox
@@ -52,7 +53,7 @@ async def _read(surface: Surface, context: RequestContext) -> tuple[Plan, Stored
     named = surface.find_history(body)
     # The seal's secret may be in the store, which a plain chat request must not wait for.
     seal = await context.seal() if named or surface.carries_rounds else KeyedSeal([], None)
-    history = await load_history(named, context.key, context.database) if named else StoredHistory()
+    history = await settled_history(named, context.key, context.process) if named else StoredHistory()
     await inline_files(context, body)
     guards, guarded = await guard_request(context, body, history, seal)
     request = surface.parse(body, context.warnings(), seal, guarded if named else None)

@@ -6,11 +6,11 @@ import orjson
 
 from gateway.admission.plan import Plan
 from gateway.state.history import StoredHistory
-from gateway.state.writer import close_calls
 from translators.events import Ending, Outcome
 from translators.items import Item
 from translators.surfaces.request import StoredItem
 from translators.transcript.packing import pack
+from translators.transcript.unfinished import close_calls
 
 MAX_LANES = 32
 

@@ -14,25 +14,27 @@ import orjson
 
 from gateway import store
 from gateway.admission.plan import Plan
+from gateway.state.journal import Journal, conversation_lost
 from gateway.state.policy import ReplyStorage, Rounds, StatePolicy
 from gateway.state.recall import Recall
+from gateway.state.retrying import write_ending
 from gateway.state.transcript import Transcript
 from gateway.store.database import StoreFailure
 from gateway.store.rows import LEASE, Batch, Entry, expiry
 from translators.errors import Failure
-from translators.events import Ending, Outcome
-from translators.items import Anchor, Call, Item, Json, Result, Text
+from translators.events import Ending, Outcome, ToolCall
+from translators.items import Json
 from translators.surfaces.reply import Reply
 from translators.surfaces.responses.listing import listed
 from translators.surfaces.sse import frame_events
 from translators.transcript.compaction import since_summary, summary_in, without_summary
 from translators.transcript.packing import pack
 from translators.transcript.recall import reply_text
+from translators.transcript.unfinished import close_calls
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection
 
-INTERRUPTED = "The turn ended before this call did, so its outcome is unknown."
 Write = Callable[["Connection"], object]
 
 
@@ -45,6 +47,7 @@ class TurnWriter:
         self._reply = reply
         self._database = plan.process.database
         self._retention = plan.snapshot.config.retention
+        self._journal = Journal(plan, policy, reply.id)
         self._renewing: asyncio.Task[None] | None = None
 
     async def begin(self) -> None:
@@ -53,12 +56,22 @@ class TurnWriter:
         if tree := self._history.conversation:
             writes.append(lambda db: store.conversations.lease(db, key, tree.id, tree.head, plan.token))
         if plan.request.background:
-            opening = self._response_row() | _content(self._reply.opening(), b"[]", "", b"[]")
-            writes.append(partial(store.responses.add, row=opening | {"lease_until": time.time() + LEASE}))
+            writes.append(self._open_response)
         if writes:
             await self._database.write(_all, writes)
+        if plan.request.background:
+            plan.process.responses.leased.add(self._reply.id)
         if tree:
             self._renewing = asyncio.create_task(self._renew(tree.id))
+
+    def _open_response(self, db: Connection) -> None:
+        opening = self._response_row() | _content(self._reply.opening(), b"[]", "", b"[]")
+        store.responses.add(db, opening | {"lease_until": time.time() + LEASE})
+
+    async def before_tools(self, transcript: Transcript, started: list[ToolCall]) -> None:
+        if self._policy.is_stored:
+            inputs = self._inputs() if self._history.conversation and not self._journal.records else []
+            await self._journal.add(transcript.new_items, started, inputs, self._open_response)
 
     async def _renew(self, tree_id: str) -> None:
         while True:
@@ -75,7 +88,10 @@ class TurnWriter:
         if ending.outcome is not Outcome.COMPLETED:
             transcript.new_items = close_calls(transcript.new_items)
         try:
-            if writes := self._writes(ending, transcript):
+            writes = self._writes(ending, transcript)
+            if self._policy.is_stored:
+                await write_ending(self._plan, partial(_all, writes=writes))
+            elif writes:
                 await self._database.write(_all, writes)
         except Failure as failure:
             return await self._not_saved(ending, failure)
@@ -87,7 +103,7 @@ class TurnWriter:
             ending.warnings.append(f"history: this reply can't be recalled later. {failure.message}")
             return ending
         with suppress(StoreFailure):  # If this fails too, the leases expire by themselves.
-            if self._plan.request.background or self._history.conversation:
+            if self._plan.request.background or self._history.conversation or self._journal.records:
                 await self._database.write(self._release, failure)
         if ending.error:
             return ending
@@ -95,7 +111,7 @@ class TurnWriter:
 
     def _release(self, db: Connection, failure: Failure) -> None:
         """Give up the leases. A store that refused the whole turn may still take so small a write."""
-        if self._plan.request.background:
+        if self._plan.request.background or self._journal.records:
             store.background.fail(db, failure, self._reply.id)
         if conversation_id := self._history.conversation_id:
             store.conversations.renew(db, conversation_id, self._plan.token, seconds=0)
@@ -125,28 +141,34 @@ class TurnWriter:
                 reply.close(ending)
                 last = Batch(frame_events(reply.take()), reply.sequence - 1)
                 writes.insert(0, partial(self._end_background, values=values, last=last))
+            elif self._journal.records:
+                writes.insert(0, partial(self._end_opened, values=values))
             else:
                 writes.append(partial(store.responses.add, row=self._response_row() | values))
+        if self._journal.records:
+            writes.append(self._journal.drop)
         if transcript.proposals and not ending.error:
             common = plan.new_row(self._retention.responses)
             rows = [common | {"id": c.id, "call": orjson.dumps(pack([c]))} for c in transcript.proposals]
             writes.append(partial(store.recall.propose, rows=rows))
         return writes
 
-    def _entries(self, ending: Ending, reply: Entry) -> list[Entry]:
+    def _inputs(self) -> list[Entry]:
         request, token = self._plan.request, self._plan.token
         given = listed([*request.new_input, *request.new_system], token, keep_ids=False)
         new, system = given[: len(request.new_input)], given[len(request.new_input) :]
         added = [Entry(f"sys_{token}", "system", system)] if system else []
+        return [*added, *store.conversations.inputs(new)]
+
+    def _entries(self, ending: Ending, reply: Entry) -> list[Entry]:
         reply.items = self._reply.conversation_items(ending, reply.id)
         ending.conversation = {"id": self._history.conversation_id, "message_id": reply.id}
-        return [*added, *store.conversations.inputs(new), reply]
+        return [*self._inputs(), reply]
 
     def _add_entries(self, db: Connection, tree_id: str, added: list[Entry]) -> None:
         plan, parent, expires = self._plan, self._history.parent, expiry(self._retention.conversations)
         if not store.conversations.release(db, plan.owner, tree_id, plan.token, parent, added, expires):
-            message = "The conversation was deleted or taken over during the turn."
-            raise Failure(409, "conversation_locked", message)
+            raise conversation_lost()
 
     def _response_row(self) -> Json:
         return {
@@ -159,6 +181,13 @@ class TurnWriter:
             "lease_until": None,
             "cancelling": False,
         }
+
+    def _end_opened(self, db: Connection, values: Json) -> None:
+        if store.background.finish(db, self._reply.id, values):
+            return
+        if self._journal.opened:
+            raise store.responses.not_found(self._reply.id)
+        store.responses.add(db, self._response_row() | values)
 
     def _end_background(self, db: Connection, values: Json, last: Batch) -> None:
         if store.background.finish(db, self._reply.id, values):
@@ -176,11 +205,3 @@ def _all(db: Connection, writes: list[Write]) -> None:
 def _content(body: Json, transcript: bytes, target: str, upstream_ids: bytes) -> Json:
     content = {"body": orjson.dumps(body), "transcript": transcript}
     return {"status": body["status"], **content, "target": target, "upstream_ids": upstream_ids}
-
-
-def close_calls(items: list[Item]) -> list[Item]:
-    """Give each open call of an unfinished turn a result, and remove what a later turn would chain from."""
-    answered = {item.call_id for item in items if isinstance(item, Result)}
-    open_calls = [item for item in items if isinstance(item, Call) and item.id not in answered]
-    kept = [item for item in items if not isinstance(item, Anchor)]
-    return [*kept, *(Result(call.id, [Text(INTERRUPTED)], error=True) for call in open_calls)]

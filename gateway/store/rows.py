@@ -48,10 +48,18 @@ class Batch:
     last_sequence: int
 
 
+class Progress(NamedTuple):
+    """How a running response stands."""
+
+    lease_until: float
+    cancelling: bool
+    last_sequence: int
+
+
 @dataclass(slots=True)
 class Entry:
     id: str
-    kind: str  # One of "input", "system" and "reply".
+    kind: str  # One of "input", "system", "reply" and "journal".
     items: list[Json]
     transcript: bytes | None = None
     target: str = ""

@@ -15,7 +15,7 @@ from gateway.turn.caller import Caller
 from gateway.turn.compaction import Compactor
 from gateway.turn.interruption import Interrupted, Interruption
 from gateway.turn.output import TurnOutput, is_prose, shown
-from gateway.turn.tools.calls import CallRouter
+from gateway.turn.tools.calls import BeforeTools, CallRouter
 from gateway.turn.tools.toolbox import Toolbox
 from gateway.turn.window import Window
 from translators import events as ev
@@ -50,6 +50,7 @@ class Loop:
         toolbox: Toolbox,
         recall: Recall,
         output: TurnOutput,
+        before_tools: BeforeTools | None = None,
     ) -> None:
         self.transcript = Transcript(plan.request.for_model.items, plan.token)
         self.route = plan.routes[0]  # The last step was served here, so the next will be tried here first.
@@ -66,7 +67,7 @@ class Loop:
         self._warnings = plan.request.warnings
         self._base = plan.request.for_model
         self._usage = Usage()
-        self._calls = CallRouter(plan, policy, toolbox, self.transcript, output)
+        self._calls = CallRouter(plan, policy, toolbox, self.transcript, output, before_tools)
         self._window = Window(plan, self.transcript)
         self._cap = plan.limits.max_steps or inf
         self._corrected = False

@@ -297,5 +297,5 @@ def test_space_grows_in_step_with_the_turns_and_queries_do_not(store, sim, mecha
         counts.append(len(statements))
         if number % 4 == 3:
             sizes.append(len(store.dump(*CONTENT)))
-    assert 0 < min(counts[-4:]) <= min(counts[2:6]) < 10  # the least, since a sweep can fall in any turn
+    assert 0 < min(counts[-4:]) <= min(counts[2:6]) < 20  # the least, since a sweep can fall in any turn
     assert sizes[2] - sizes[1] < 1.1 * (sizes[1] - sizes[0])

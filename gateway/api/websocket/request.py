@@ -4,8 +4,9 @@ from gateway.api.endpoint import RequestContext
 from gateway.api.guarding import guard_request
 from gateway.api.inlining import inline_files
 from gateway.api.turns import plan_request
-from gateway.state.history import StoredHistory, load_history, resolve_references
+from gateway.state.history import StoredHistory, resolve_references
 from gateway.state.memory import ConnectionMemory
+from gateway.state.settled import settled_history
 from gateway.turn.turn import Turn
 from translators.errors import Failure, Invalid
 from translators.items import Call, Json, Result
@@ -42,11 +43,10 @@ async def read_turn(context: RequestContext, frame: Json, memory: ConnectionMemo
 
 
 async def _load(context: RequestContext, named: HistoryRef) -> StoredHistory:
-    await resolve_references(named.input, "input", context.key, context.database)
     try:
-        return await load_history(named, context.key, context.database)
+        return await settled_history(named, context.key, context.process)
     except Failure as failure:
-        if failure.status != 404 or not named.previous_id:
+        if failure.status != 404 or failure.code == "item_not_found" or not named.previous_id:
             raise
     message = f"'{named.previous_id[:100]}' is neither stored nor remembered here. Send the whole history."
     raise Failure(400, "previous_response_not_found", message, "previous_response_id")

@@ -8,7 +8,7 @@ from translators import events as ev
 from translators.built_in import CALLS
 from translators.errors import Failure
 from translators.events import Ending, Outcome
-from translators.items import Json, Reasoning
+from translators.items import Json, Reasoning, Result
 from translators.surfaces.reply import (
     Reply,
     ReplyEvent,
@@ -269,30 +269,14 @@ class ResponsesReply(Reply):
         current.part["annotations"].append(annotation)
 
     def _begin_server_call(self, event: ev.ToolCall) -> None:
-        call = event.call
-        item = {
-            "id": _item_id("mcp", call.id),
-            "type": "mcp_call",
-            "server_label": call.server,
-            "name": event.name,
-            "arguments": call.arguments,
-            "output": None,
-            "error": None,
-            "step": event.step,
-            "approval_request_id": _item_id("mcpr", event.approved_as) if event.approved_as else None,
-        }
-        index = self._running[call.id] = self._add("mcp", item)
+        index = self._running[event.call.id] = self._add("mcp", server_call_item(event))
         self._item_event("mcp_call.in_progress", index)
         self.tool_events.append(call_event(event, self._length))
 
     def _end_server_call(self, event: ev.ToolOutput) -> None:
         index = self._running.pop(event.result.call_id)
-        item, text = self.output[index], output_text(event.result)
-        if event.result.error:
-            item["error"] = {"type": "mcp_tool_execution_error", "content": text}
-        else:
-            item["output"] = text
-        status = "failed" if event.result.error else "completed"
+        self.output[index] |= server_call_result(event.result)
+        status = self.output[index]["status"]
         self._item_event(f"mcp_call.{status}", index)
         self._done(index, status)
         self.tool_events.append(output_event(event))
@@ -337,6 +321,29 @@ class ResponsesReply(Reply):
         last = closing_events(self.body(ending), ending.error, self.sequence)
         self.pending += last
         self.sequence += len(last)
+
+
+def server_call_item(event: ev.ToolCall) -> Json:
+    call = event.call
+    return {
+        "id": _item_id("mcp", call.id),
+        "type": "mcp_call",
+        "server_label": call.server,
+        "name": event.name,
+        "arguments": call.arguments,
+        "output": None,
+        "error": None,
+        "step": event.step,
+        "approval_request_id": _item_id("mcpr", event.approved_as) if event.approved_as else None,
+    }
+
+
+def server_call_result(result: Result) -> Json:
+    """The fields that a server call's item gains when the call ends."""
+    text = output_text(result)
+    if result.error:
+        return {"error": {"type": "mcp_tool_execution_error", "content": text}, "status": "failed"}
+    return {"output": text, "status": "completed"}
 
 
 def closing_events(body: Json, failure: Failure | None, sequence: int) -> list[ReplyEvent]:
