@@ -46,7 +46,9 @@ def get(connection: Connection, key: str, conversation_id: str, for_update: bool
 
 def load(connection: Connection, key: str, conversation_id: str) -> Tree:
     row = get(connection, key, conversation_id)
-    shape = connection.execute(_SHAPE.where(_e.conversation_id == conversation_id)).all()
+    shape = connection.execute(
+        _SHAPE.where(_e.conversation_id == conversation_id, _e.kind != "journal")
+    ).all()
     parents = {entry_id: parent for entry_id, parent, _ in shape}
     if {row.head, *parents.values()} - {None, *parents}:
         raise not_found(conversation_id)  # It was deleted between the two queries.
