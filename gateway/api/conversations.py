@@ -13,6 +13,7 @@ from gateway.api.endpoint import RequestContext
 from gateway.api.guarding import guard_request
 from gateway.api.inlining import inline_files
 from gateway.state.history import StoredHistory, resolve_references
+from gateway.state.settled import catch_up, until_free
 from gateway.store.rows import Entry, Owner, expiry
 from translators.errors import Invalid
 from translators.items import Json
@@ -20,7 +21,7 @@ from translators.surfaces.common import read_metadata, read_user
 from translators.surfaces.fields import get, need
 from translators.surfaces.request import ClientRequest
 from translators.surfaces.responses.input import read_input
-from translators.surfaces.responses.listing import as_served, list_of, listed
+from translators.surfaces.responses.listing import Page, as_served, list_of, listed
 
 if TYPE_CHECKING:
     from gateway.store.sql import AnyRow
@@ -61,14 +62,17 @@ async def delete(context: RequestContext) -> Json:
 
 
 async def list_items(context: RequestContext) -> Json:
-    tree = await context.database.read(store.conversations.load, context.key, context.id("id"))
-    return context.page([item for entry in tree.branch(tree.head) for item in entry.items])
+    await catch_up(context.id("id"), context.key, context.database)
+    page = Page.read(*map(context.exchange.query, ("order", "after", "limit")))
+    named, limit = context.id("id"), context.snapshot.config.max_body
+    return await context.database.read(store.conversations.list_items, context.key, named, page, limit)
 
 
 async def add_items(context: RequestContext) -> Json:
     body = await context.json()
     if not need(body, "items", list):
         raise Invalid("items", "must not be empty")
+    await until_free(context.id("id"), context.key, context.process)
     added, expires = await _entries(context, body), expiry(context.snapshot.config.retention.conversations)
     await context.database.write(
         store.conversations.append, _owner(context, body), context.id("id"), added, expires
@@ -77,12 +81,9 @@ async def add_items(context: RequestContext) -> Json:
 
 
 async def get_item(context: RequestContext) -> Json:
-    tree = await context.database.read(store.conversations.load, context.key, context.id("id"))
-    wanted = context.id("item")
-    for item in entry.items if (entry := tree.entry_of(wanted)) else ():
-        if item["id"] == wanted:
-            return as_served(item)
-    raise store.conversations.item_not_found(wanted)
+    await catch_up(context.id("id"), context.key, context.database)
+    ids = context.id("id"), context.id("item")
+    return as_served(await context.database.read(store.conversations.get_item, context.key, *ids))
 
 
 async def delete_item(context: RequestContext) -> Json:
@@ -95,7 +96,7 @@ async def _entries(context: RequestContext, body: Json) -> list[Entry]:
     items = get(body, "items", list) or []
     if len(items) > _MAX_ITEMS:
         raise Invalid("items", f"can hold at most {_MAX_ITEMS}")
-    await resolve_references(items, "items", context.key, context.database)
+    await resolve_references(items, "items", context.key, context.database, context.allowance(body))
     await inline_files(context, body)
     await guard_request(context, body, StoredHistory(), seal := await context.seal())
     request = ClientRequest("responses", "", body, context.warnings())

@@ -12,6 +12,7 @@ from gateway.state.history import StoredHistory
 from gateway.state.policy import choose_policy
 from gateway.state.recall import Recall
 from gateway.state.writer import TurnWriter
+from gateway.store.database import StoreFailure
 from gateway.telemetry.tracing import Span
 from gateway.turn.caller import Caller
 from gateway.turn.choices import Choices, check_choices, estimate_choices
@@ -19,6 +20,7 @@ from gateway.turn.interruption import Interruption
 from gateway.turn.loop import Loop
 from gateway.turn.output import Flush, TurnOutput
 from gateway.turn.tools.toolbox import Toolbox
+from translators.errors import Failure
 from translators.events import Ending, Outcome
 from translators.items import Item
 from translators.surfaces.surface import Surface
@@ -83,7 +85,7 @@ class Turn:
                     if choices:
                         await choices.end(ending)
                     else:
-                        ending = await self._writer.save(ending, loop.transcript)
+                        ending = await self._save(ending, loop)
                     self.new_items = loop.transcript.new_items
                 except Exception:
                     log.exception("a turn could not be saved")
@@ -98,9 +100,23 @@ class Turn:
     def _loop(self, flush: Flush) -> Loop:
         caller = Caller(self.plan, self._policy, self.admission.failover)
         output = TurnOutput(self.reply, flush)
-        loop = Loop(self.plan, self._policy, caller, self._toolbox, self._recall, output)
+        loop = Loop(
+            self.plan, self._policy, caller, self._toolbox, self._recall, output, self._writer.before_tools
+        )
         loop.interruption = self.interruption
         return loop
+
+    async def _save(self, ending: Ending, loop: Loop) -> Ending:
+        before = ending.error
+        ending = await self._writer.save(ending, loop.transcript)
+        error = ending.error
+        # An SDK's retry would pay for the answer again. If tools ran, the transport says so itself.
+        not_saved = error is not before or isinstance(error, StoreFailure)
+        if error and not_saved and ending.attempts and not self.reply.tool_events:
+            # One failure can be shared by all the writes of a batch.
+            ending.error = Failure(error.status, error.code, error.message, error.param)
+            ending.error.headers["x-should-retry"] = "false"
+        return ending
 
     def _ending(self, loop: Loop, outcome: Outcome | None) -> Ending:
         """`outcome` is the loop's, or None if the loop did not get to return one."""
@@ -114,6 +130,7 @@ class Turn:
     async def _settle(self, loops: list[Loop], ending: Ending) -> None:
         plan, loop = self.plan, loops[0]
         plan.process.metrics.in_flight.dec()
+        plan.process.responses.leased.discard(self.reply.id)
         if len(plan.routes) > 1 and ending.error is None and self._generate:
             who, history = (plan.access.name, plan.request.user), plan.request.for_model.items
             for reply, each in zip((self.reply, *self.reply.others), loops, strict=True):
