@@ -21,6 +21,7 @@ _ANYONE = Access()
 
 class Exposure(StrEnum):
     LOOPBACK = "loopback"
+    OPEN_LOOPBACK = "open loopback"  # With --no-auth, it also serves while stored keys can't be read.
     KEYED = "keyed"  # It listens beyond loopback, so a key is needed even if none can be read.
     OPEN = "open"  # It listens beyond loopback, with --no-auth.
 
@@ -33,7 +34,16 @@ class Authenticator:
         has_keys = bool(context.snapshot.keys) or context.process.stored_keys.exist
         return has_keys or self._exposure is Exposure.KEYED
 
+    def _may_need_keys(self, context: RequestContext) -> bool:
+        """Whether only the store, which has not answered yet, can say if this gateway is open."""
+        unread = context.process.stored_keys.unread_since_start
+        return unread and self._exposure is Exposure.LOOPBACK and not context.snapshot.keys
+
     async def identify(self, context: RequestContext) -> Access:
+        if self._may_need_keys(context):
+            await context.process.stored_keys.refresh()
+            if self._may_need_keys(context):
+                raise StoreFailure("its keys can't be read, so nobody is let in without --no-auth")
         if not self._needs_keys(context):
             self._refuse_web_pages(context)
             return _ANYONE
@@ -73,7 +83,7 @@ class Authenticator:
         token = context.snapshot.config.telemetry.metrics_token
         if token and hmac.compare_digest(_bearer(context.exchange), token.get_secret_value().encode()):
             return _ANYONE
-        if context.exchange.versioned and self._needs_keys(context):
+        if context.exchange.versioned and (self._needs_keys(context) or self._may_need_keys(context)):
             return await self.identify_admin(context)  # A proxy may expose all of /v1/ to the public.
         if token:
             raise _unknown("Send the metrics token as 'Authorization: Bearer TOKEN'.")

@@ -38,7 +38,11 @@ def parser() -> argparse.ArgumentParser:
     serve.add_argument("--host", default="127.0.0.1", help="default: 127.0.0.1")
     serve.add_argument("--port", type=int, default=4000, help="default: 4000")
     serve.add_argument("--workers", type=int, default=1, metavar="N", help="processes; default: 1")
-    serve.add_argument("--no-auth", action="store_true", help="listen beyond loopback without keys")
+    serve.add_argument(
+        "--no-auth",
+        action="store_true",
+        help="serve without keys beyond loopback, or while the store is down at start",
+    )
 
     command("check", "Validate the config, and try each provider, tool server and the store.")
     about = "Write a config from a LiteLLM proxy's, and list what could not be carried."

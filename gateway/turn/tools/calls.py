@@ -83,7 +83,7 @@ class CallRouter:
             self._transcript.decline(calls, MIXED.format(names=names))
             return False
         allowed = self._within_limit(server_calls)
-        proposed = [call for call in allowed if self._dispatcher.awaits_approval(call)]
+        proposed = [call for call in allowed if await self._dispatcher.awaits_approval(call)]
         await self._run([ToolCall(call, self._name(call), step) for call in allowed if call not in proposed])
         self._transcript.proposals += proposed
         self._transcript.awaits_approval = bool(proposed)
