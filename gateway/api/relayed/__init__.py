@@ -1,0 +1,1 @@
+"""Audio, images, moderations and completions. `translators/relayed/routes.py` says how they differ."""
