@@ -20,6 +20,8 @@ _LISTED_UNITS = {
     "characters": ("input_mchars", 1),
     "request": ("requests_kcount", 1000),
 }
+# Any other entry that has no price in those units is unknown, and not free.
+_FREE = (":free", "moderation")
 
 
 class MediaPrices(Prices):
@@ -39,17 +41,17 @@ class MediaPrices(Prices):
         if base_model:
             return self._find(name.removesuffix(model) + base_model, base_model, preset)
         listed, _ = find_listed(model, preset)
-        return _from_list(listed.get_prices(datetime.now(UTC))) if listed else None
+        return _from_list(listed) if listed else None
 
 
-def _from_list(prices: Any) -> Pricer | None:
-    """An entry with no prices is free. One with prices only in units that we can't count is unknown."""
+def _from_list(listed: Any) -> Pricer | None:
+    prices = listed.get_prices(datetime.now(UTC))
     rates = {
         unit: float(getattr(price, "base", price)) / divisor
         for unit, (name, divisor) in _LISTED_UNITS.items()
         if (price := getattr(prices, name, None)) is not None
     }
-    return _MediaPricer(MediaPriceConfig(**rates)) if rates or not any(vars(prices).values()) else None
+    return _MediaPricer(MediaPriceConfig(**rates)) if rates or listed.id.endswith(_FREE) else None
 
 
 class _MediaPricer:

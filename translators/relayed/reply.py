@@ -85,9 +85,9 @@ class ReplyReader:
     def _whole(self) -> Whole:
         reply = _parsed(bytes(self._body))
         is_plain = self._request.body.get("response_format") in ("text", "srt", "vtt")
-        if is_plain and self._request.route.writes_text and not self._content_type.startswith("text/html"):
-            if reply is None or "json" not in self._content_type:
-                return self._body.decode(errors="replace")
+        is_json = reply is not None and "json" in self._content_type
+        if is_plain and self._request.route.writes_text and not (is_json or "html" in self._content_type):
+            return self._body.decode(errors="replace")
         check_lookup(reply)
         if reply is None or reply.get(self._request.route.answer) is None:
             raise not_the_route()

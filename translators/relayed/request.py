@@ -58,7 +58,7 @@ class RelayedRequest:
 
     def fit(self, target: Target, warnings: Warnings) -> Json:
         known = {*self.route.fields.split(), *self.route.files}
-        body = {"model": target.model} | {
+        body: Json = {"model": target.model} | {
             name: value
             for name, value in without_tags(self.body).items()
             if name not in _OURS
