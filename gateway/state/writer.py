@@ -108,6 +108,8 @@ class TurnWriter:
             kept = since_summary(items)
             text = reply_text(kept) if summary_in(items) else reply.text()
             if row := self._recall.row(kept, text, upstream_ids):
+                if self._recall.any_will_do:
+                    writes.append(partial(store.recall.supersede, owner=plan.owner, digest=row["digest"]))
                 writes.append(partial(store.recall.add, row=row))
         if not self._policy.is_stored:
             return writes

@@ -5,7 +5,6 @@ import time
 from collections.abc import Mapping
 from functools import partial
 
-from gateway.accounts.meter import estimate_step
 from gateway.admission.admission import Admission, internal_error
 from gateway.admission.plan import Plan
 from gateway.admission.record import TurnDetails, caller_attributes
@@ -15,6 +14,7 @@ from gateway.state.recall import Recall
 from gateway.state.writer import TurnWriter
 from gateway.telemetry.tracing import Span
 from gateway.turn.caller import Caller
+from gateway.turn.choices import Choices, check_choices, estimate_choices
 from gateway.turn.interruption import Interruption
 from gateway.turn.loop import Loop
 from gateway.turn.output import Flush, TurnOutput
@@ -42,6 +42,8 @@ class Turn:
         self.admission = Admission(plan)
         self.reply = surface.reply(plan.request, plan.token, int(time.time()), seal)
         self._policy = choose_policy(plan, surface, history)
+        if plan.request.choices > 1:
+            check_choices(plan, self._policy)
         self._toolbox = Toolbox(plan, self._policy)
         self._recall = Recall(plan, self._policy)
         self._writer = TurnWriter(plan, self._policy, self._recall, self.reply)
@@ -49,7 +51,8 @@ class Turn:
     async def begin(self) -> dict[str, str]:
         """Admit the turn, or refuse it with nothing held. Returns headers for the reply."""
         if self._generate:
-            self.plan.meter.expect(self.plan.routes, partial(estimate_step, self.plan.request.for_model))
+            plan, request = self.plan, self.plan.request
+            plan.meter.expect(plan.routes, partial(estimate_choices, request.for_model, request.choices))
         return await self.admission.enter(self._writer.begin)
 
     async def run(
@@ -60,31 +63,44 @@ class Turn:
         `headers` are the request's, for its trace. `flush` sends the reply's pending events.
         """
         plan, admission, process = self.plan, self.admission, self.plan.process
-        caller, output = Caller(plan, self._policy, admission.failover), TurnOutput(self.reply, flush)
-        loop = Loop(plan, self._policy, caller, self._toolbox, self._recall, output)
-        loop.interruption = self.interruption
+        choices = None
+        if self.reply.others:
+            choices = Choices(plan, self._policy, self.reply, admission.failover, flush)
+        loops = choices.loops if choices else [self._loop(flush)]
+        loop = loops[0]
         process.metrics.in_flight.inc()
         outcome = None
         with process.tracer.span("invoke_agent", plan.model.name, "SERVER", headers) as span:
             try:
-                outcome = await admission.run(loop.run if self._generate else loop.skip)
+                outcome = await admission.run((choices or loop).run if self._generate else loop.skip)
             finally:
                 ending = self._ending(loop, outcome)
                 try:
-                    loop.finish()
+                    for each in loops:
+                        each.finish()
                     if before_saving:
                         await before_saving()
-                    ending = await self._writer.save(ending, loop.transcript)
+                    if choices:
+                        await choices.end(ending)
+                    else:
+                        ending = await self._writer.save(ending, loop.transcript)
                     self.new_items = loop.transcript.new_items
                 except Exception:
                     log.exception("a turn could not be saved")
                     admission.fail(internal_error())
                     ending = self._ending(loop, None)
                 finally:
-                    await self._settle(loop, ending)
+                    await self._settle(loops, ending)
                     if span:
                         self._describe(span, ending)
         return ending
+
+    def _loop(self, flush: Flush) -> Loop:
+        caller = Caller(self.plan, self._policy, self.admission.failover)
+        output = TurnOutput(self.reply, flush)
+        loop = Loop(self.plan, self._policy, caller, self._toolbox, self._recall, output)
+        loop.interruption = self.interruption
+        return loop
 
     def _ending(self, loop: Loop, outcome: Outcome | None) -> Ending:
         """`outcome` is the loop's, or None if the loop did not get to return one."""
@@ -95,13 +111,14 @@ class Turn:
             ending.outcome, ending.answered = outcome, loop.answered
         return ending
 
-    async def _settle(self, loop: Loop, ending: Ending) -> None:
-        plan = self.plan
+    async def _settle(self, loops: list[Loop], ending: Ending) -> None:
+        plan, loop = self.plan, loops[0]
         plan.process.metrics.in_flight.dec()
         if len(plan.routes) > 1 and ending.error is None and self._generate:
             who, history = (plan.access.name, plan.request.user), plan.request.for_model.items
-            text, items = self.reply.text(), loop.transcript.new_items
-            plan.process.affinity.remember(who, history, text, items, loop.route.name)
+            for reply, each in zip((self.reply, *self.reply.others), loops, strict=True):
+                text, items = reply.text(), each.transcript.new_items
+                plan.process.affinity.remember(who, history, text, items, each.route.name)
         if plan.guards and plan.guards.holds_output:
             for attempt in self.admission.failover.attempts:
                 attempt.message = None  # It may quote the model, and only the turn's error was guarded.

@@ -93,9 +93,9 @@ def fit_tools(request: Request, reasoning: bool, target: Target, warnings: Warni
         when = "" if profile.forced_tools == "no" else " while reasoning"
         warnings.adapted("tool_choice", f"{model} can't be made to call a tool{when}", "'auto' was sent")
         out.choice, out.forced = "auto", ""
-    if not request.parallel_calls and out.tools:
+    if (request.one_call or not request.parallel_calls) and out.tools:
         out.parallel = not profile.serial_calls
-        if out.parallel:
+        if out.parallel and not request.one_call:
             warnings.adapted("parallel_tool_calls", f"{model} can't be held to one call at a time")
 
     schemas = SchemaFitter(target, warnings)

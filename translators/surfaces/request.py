@@ -66,6 +66,7 @@ class ClientRequest:
     stream_arguments: bool | None = None
     streams_arguments_by_default: bool = False
     include_usage: bool = False
+    choices: int = 1  # The client wants this many answers.
     hide_reasoning: bool = False
     servers: list[RequestedServer] = field(default_factory=list)
     limits: Json = field(default_factory=dict)
@@ -78,6 +79,7 @@ class ClientRequest:
     tags: tuple[str, ...] = ()  # These are sorted, and none holds a comma.
     returns_signatures: bool = False  # The client is shown signed reasoning, and sends it back.
     needs_new_ids: bool = False  # The client fails if a call's id ever repeats, even in another history.
+    calls_lack_ids: bool = False  # The client keeps some calls without their ids.
     runs_partial_json: bool = (
         False  # The client runs a finished call with as much of its JSON as it can read.
     )

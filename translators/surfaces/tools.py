@@ -57,7 +57,7 @@ def read_search(entry: Json) -> Json:
     return options
 
 
-def without_repeats(tools: list[Tool]) -> list[Tool]:
+def without_repeats(tools: list[Tool], param: str = "tools") -> list[Tool]:
     """Keep the first copy of a tool that is listed twice. Two different tools can't share a name."""
     by_name: dict[str, Tool] = {}
     for tool in tools:
@@ -65,7 +65,7 @@ def without_repeats(tools: list[Tool]) -> list[Tool]:
         if first is tool:
             continue
         if replace(tool, cache=first.cache) != first:
-            raise Invalid("tools", f"has two different tools that would both be named '{tool.name}'")
+            raise Invalid(param, f"has two different tools that would both be named '{tool.name}'")
         by_name[tool.name] = replace(first, cache=first.cache or tool.cache)
     return [*by_name.values()]
 

@@ -119,6 +119,17 @@ def restore_reply(sent: list[Item], saved: list[Item]) -> list[Item]:
     return [*items, *sent_calls.values()]
 
 
+def with_ids_of(sent: list[Item], saved: list[Item]) -> list[Item]:
+    """The saved reply, with the ids by which a history knows its calls. The provider still gets its own."""
+    ids = {id(own): call.id for own, call in zip(_client_calls(saved), _client_calls(sent), strict=False)}
+    return [
+        replace(item, id=ids[id(item)], native_id=item.native_id or item.id)
+        if isinstance(item, Call) and id(item) in ids
+        else item
+        for item in saved
+    ]
+
+
 def is_unedited(sent: list[Item], saved: list[Item]) -> bool:
     """Whether a client sent back a reply's text and calls as it got them."""
     calls = [[(call.id, _call_key(call)) for call in _client_calls(items)] for items in (sent, saved)]

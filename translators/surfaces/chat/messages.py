@@ -7,17 +7,14 @@ from translators.items import Call, Item, Json, Message, Part, Reasoning, Result
 from translators.surfaces import files
 from translators.surfaces.chat import blocks
 from translators.surfaces.chat.details import read_detail
+from translators.surfaces.chat.functions import answered_call, read_function_call
 from translators.surfaces.chat.tools import as_custom_calls
 from translators.surfaces.common import read_cache
 from translators.surfaces.fields import each, flag, get, inside, need
 from translators.surfaces.request import ClientRequest
 from translators.surfaces.responses.input import read_part
 
-REFUSED = {
-    "audio": "is not supported: the gateway does not return speech",
-    "functions": "is OpenAI's retired form. Send 'tools'",
-    "function_call": "is OpenAI's retired form. Send 'tool_choice'",
-}
+REFUSED = {"audio": "is not supported: the gateway does not return speech"}
 
 
 def read_messages(request: ClientRequest, body: Json) -> None:
@@ -45,7 +42,7 @@ def _message(request: ClientRequest, items: list[Item], message: Json) -> None:
                 parts.append(block)
             else:
                 others.append(block)
-    elif content is None and role in ("assistant", "tool"):
+    elif content is None and role in ("assistant", "tool", "function"):
         parts = []
     else:
         need(message, "role", str)
@@ -56,6 +53,9 @@ def _message(request: ClientRequest, items: list[Item], message: Json) -> None:
         if parts or not others:
             items.append(_result(need(message, "tool_call_id", str), parts, cache))
         items += others
+        return
+    if role == "function":
+        items.append(_result(answered_call(request, message), parts, cache))
         return
     if cache and parts:
         parts[-1].cache, cache = cache, None
@@ -68,7 +68,7 @@ def _message(request: ClientRequest, items: list[Item], message: Json) -> None:
     elif role in ("system", "developer"):
         items.append(Message("system", parts))
     else:
-        raise Invalid("role", "must be one of system, developer, user, assistant, tool")
+        raise Invalid("role", "must be one of system, developer, user, assistant, tool, function")
 
 
 def _assistant(
@@ -91,14 +91,14 @@ def _assistant(
         parts += each(message, "images", partial(_part, request))
     if message.get("audio"):
         raise Invalid("audio", REFUSED["audio"], "unsupported_parameter")
-    if message.get("function_call"):
-        raise Invalid("function_call", REFUSED["functions"], "unsupported_parameter")
     if parts:
         items.append(Message("assistant", parts))
     calls = each(message, "tool_calls", _call) if message.get("tool_calls") is not None else []
     if others:  # A call can be there in both forms.
         listed = {call.id for call in calls}
         calls += [item for item in others if isinstance(item, Call) and item.id not in listed]
+    if message.get("function_call") and not calls:  # Some servers repeat a tool call there.
+        calls = read_function_call(request, len(items), message)
     if calls:
         calls[-1].cache = calls[-1].cache or cache
         items += calls
