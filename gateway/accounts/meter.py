@@ -69,7 +69,8 @@ class Meter:
         """The routes that the request may use. It is refused if there is none."""
         if priced := self._priced_routes(routes):
             return priced
-        message = f"This key has a budget, and {routes[0].name} has no price. Add one under `prices`."
+        section = self._prices.section
+        message = f"This key has a budget, and {routes[0].name} has no price. Add one under `{section}`."
         raise Failure(403, "price_unknown", message, "model")
 
     def allow_overflow(self, routes: list[Route]) -> list[Route]:
@@ -141,7 +142,7 @@ class Meter:
         """Any of the routes, or a context fallback, may end up serving the step."""
         possible = (*routes, *self._overflow_routes)
         costs = [pricer(estimate(route)) for route in possible if (pricer := self._prices.of(route))]
-        return max(costs, default=0.0)
+        return max(filter(None, costs), default=0.0)
 
     def priced(self, route: Route, usage: Usage) -> Usage:
         """Fill in one model call's cost, which counts against the budgets from now."""

@@ -22,13 +22,15 @@ _OPENAI_12H_WRITE = 2.5
 
 
 class Pricer(Protocol):
-    def __call__(self, usage: Usage) -> float:
-        """The cost in dollars. A service tier with no price of its own gets the standard one."""
+    def __call__(self, usage: Usage) -> float | None:
+        """The cost in dollars, if known. A service tier with no price of its own gets the standard one."""
 
     def has_tier(self, tier: str) -> bool: ...
 
 
 class Prices:
+    section = "prices"  # The operator adds a missing price to this part of the config.
+
     def __init__(self, overrides: dict[str, PriceConfig]) -> None:
         self._overrides = overrides
         self._pricer = lru_cache(1024)(self._find)
@@ -43,14 +45,19 @@ class Prices:
                 return _OperatorsPricer(price)
         if base_model:
             return self._find(name.removesuffix(model) + base_model, base_model, preset)
-        provider = _provider_of(model.lower(), _PROVIDER_IDS.get(preset, preset))
-        listed = provider and provider.find_model(model.lower(), all_providers=bundled().providers)
+        listed, provider = find_listed(model, preset)
         if not listed:
             return None
         prices = listed.get_prices(datetime.now(UTC))
         # An entry with no token price is free only if it says so. Others are sold by the page or the hour.
         by_token = any(getattr(prices, name) is not None for name in _FIELDS)
         return _BundledPricer(listed, provider) if by_token or listed.id.endswith(":free") else None
+
+
+def find_listed(model: str, preset: str) -> tuple[Any, Any]:
+    """A model's entry in genai-prices and its provider's. Either may be None."""
+    provider = _provider_of(model.lower(), _PROVIDER_IDS.get(preset, preset))
+    return provider and provider.find_model(model.lower(), all_providers=bundled().providers), provider
 
 
 def _provider_of(model: str, provider_id: str) -> Any:

@@ -30,7 +30,8 @@ def unpriced_targets(snapshot: Snapshot, access: Access, offered: Iterable[str])
             access.check_model(model)
             models += [model, *model.context_fallbacks]
     routes = (route for model in models for route in model.routes)
-    return list(dict.fromkeys(route.name for route in routes if not snapshot.prices.of(route)))
+    unpriced = (each for each in routes if not (snapshot.prices.of(each) or snapshot.media_prices.of(each)))
+    return list(dict.fromkeys(route.name for route in unpriced))
 
 
 def describe(targets: Sequence[str]) -> str:

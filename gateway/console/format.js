@@ -11,7 +11,9 @@ export const percent = (part, whole) => `${Math.round((100 * part) / whole)}%`;
 export const plural = (n, noun) => `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
 export const words = (code) => code.replaceAll("_", " ");
 /** Embeddings and token counts have records too, but no steps, tool calls or bodies. */
-export const isTurn = ({ surface }) => surface !== "embeddings" && surface !== "token_count";
+const NOT_TURNS =
+  /^(embeddings|token_count|transcription|translation|speech|image_generation|image_edit|moderation|completion)$/;
+export const isTurn = ({ surface }) => !NOT_TURNS.test(surface);
 /** A turn that asks for approval has completed, but its work has not. */
 export const outcomeOf = (record) => (record.awaits_approval ? "awaits_approval" : record.outcome);
 export const sum = (values) => values.reduce((total, value) => total + value, 0);

@@ -15,7 +15,7 @@ from translators.events import Usage
 from translators.wires.reader import Reader
 from translators.wires.step import Step
 
-_LINGER = 0.25  # Seconds to wait for the end of a finished stream, so that its connection can be reused.
+LINGER = 0.25  # Seconds to wait for the end of a finished stream, so that its connection can be reused.
 _REQUEST_IDS = (b"request-id", b"x-request-id", b"x-amzn-requestid")
 
 
@@ -42,17 +42,17 @@ class Attempt:
     usage: Usage | None = None  # This is set only if the try is charged for.
 
 
-class _Watchdog:
+class Watchdog:
     """Keeps all of an attempt's deadlines on one timer, so that a delta need not reschedule anything."""
 
-    def __init__(self, scope: asyncio.Timeout, limits: TurnConfig, step: Step, has_fallback: bool) -> None:
+    def __init__(self, scope: asyncio.Timeout, limits: TurnConfig, streams: bool, has_fallback: bool) -> None:
         self.loop = asyncio.get_running_loop()
         self.progress = self.started = self.loop.time()  # Progress is inf while we wait for the client.
         self.expired: tuple[str, str] | None = None  # This holds the reason and the message.
         self._scope = scope
         self._whole = limits.request_timeout or inf
-        self._idle = (step.prompt.stream and limits.idle_timeout) or inf
-        self.first = (step.prompt.stream and has_fallback and limits.first_output_timeout) or inf
+        self._idle = (streams and limits.idle_timeout) or inf
+        self.first = (streams and has_fallback and limits.first_output_timeout) or inf
         self.timer = self.loop.call_later(min(self._whole, self._idle, self.first, 3600), self._check)
 
     def _check(self) -> None:
@@ -79,10 +79,10 @@ async def run_attempt(
     reader: Reader | None = None
     try:
         async with asyncio.timeout(None) as scope:
-            watchdog = _Watchdog(scope, limits, step, attempt.has_fallback)
+            watchdog = Watchdog(scope, limits, step.prompt.stream, attempt.has_fallback)
             try:
                 response = await route.provider.send(outgoing)
-                reader = Reader(route.wire, step, _note_headers(response, attempt), attempt.warnings)
+                reader = Reader(route.wire, step, note_headers(response, attempt), attempt.warnings)
                 if response.status_code != 200:
                     raise await route.provider.refusal(response)
                 compressed = "content-encoding" in response.headers
@@ -93,7 +93,7 @@ async def run_attempt(
                     if attempt.first_output is None and (step.events or step.items):
                         attempt.first_output, watchdog.first = watchdog.progress, inf
                     if reader.decoder.done:
-                        scope.reschedule(scope.when() or watchdog.progress + _LINGER)
+                        scope.reschedule(scope.when() or watchdog.progress + LINGER)
                     elif forward and step.events:
                         watchdog.progress = inf
                         await forward()
@@ -114,7 +114,7 @@ async def run_attempt(
     attempt.first_output = attempt.first_output or watchdog.loop.time()  # A JSON reply comes at once.
 
 
-def _note_headers(response: httpx.Response, attempt: Attempt) -> str:
+def note_headers(response: httpx.Response, attempt: Attempt) -> str:
     attempt.status = response.status_code
     content_type = ""
     for name, value in response.headers.raw:

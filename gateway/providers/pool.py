@@ -2,6 +2,7 @@
 
 import socket
 import ssl
+from collections.abc import AsyncIterator
 from contextlib import suppress
 from functools import cache, lru_cache, partial
 from pathlib import Path
@@ -59,9 +60,12 @@ class Pool:
             self._transports[proxy] = _Transport(self.ssl_context(), proxy=through)
         return self._transports[proxy]
 
-    def request(self, method: str, url: str, headers: dict[str, str], body: bytes | None) -> httpx.Request:
-        kind = httpx.Request if self._injected else _PlainRequest
-        return kind(method, _parse_url(url), headers=headers, content=body or b"", extensions=_TIMEOUT)
+    def request(
+        self, method: str, url: str, headers: dict[str, str], body: bytes | AsyncIterator[bytes] | None
+    ) -> httpx.Request:
+        if self._injected or not isinstance(body, bytes | None):
+            return httpx.Request(method, url, headers=headers, content=body or b"", extensions=_TIMEOUT)
+        return _PlainRequest(method, _parse_url(url), headers, body or b"", _TIMEOUT)
 
     async def aclose(self) -> None:
         for transport in self._transports.values():

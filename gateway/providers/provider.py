@@ -4,6 +4,7 @@ import asyncio
 import re
 import ssl
 import time
+from collections.abc import AsyncIterator
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from functools import cached_property
@@ -77,7 +78,16 @@ class Provider:
         method = "GET" if body is None else "POST"
         if self._cloud:
             headers |= await self._cloud.headers(method, url, body)
-        request = self._pool.request(method, url, headers, body)
+        return await self._dispatch(self._pool.request(method, url, headers, body))
+
+    async def post(self, url: str, body: bytes | AsyncIterator[bytes], own: dict[str, str]) -> httpx.Response:
+        """Like `send`, for a body that is already encoded. `own` holds the headers that describe it."""
+        headers = self._headers | own
+        if self._cloud:
+            headers |= await self._cloud.headers("POST", url, body if isinstance(body, bytes) else None)
+        return await self._dispatch(self._pool.request("POST", url, headers, body))
+
+    async def _dispatch(self, request: httpx.Request) -> httpx.Response:
         try:
             return await self._transport.handle_async_request(request)
         except (*NETWORK_ERRORS, UnicodeError) as error:  # The latter is a status line not in UTF-8.

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from gateway.accounts.access import Access
+from gateway.accounts.media_prices import MediaPrices
 from gateway.accounts.prices import Prices
 from gateway.config.errors import ConfigError
 from gateway.config.load import Setup
@@ -27,6 +28,7 @@ class Snapshot:
     catalog: Catalog
     listing: Listing
     prices: Prices
+    media_prices: MediaPrices
     fetcher: Fetcher
     tools: Mapping[str, ToolServer]
     hooks: Mapping[str, StepHook]
@@ -54,4 +56,7 @@ def build_snapshot(
     hooks = {reference: StepHook(config.folder, reference, at) for at, reference in hook_references(config)}
     keys = {key.digest: Access(name, key) for name, key in config.keys.items()}
     prices, fetcher = Prices(config.prices), Fetcher(config.fetch, pool)
-    return Snapshot(config, keys, catalog, listing, prices, fetcher, tools, hooks, GuardCatalog(config))
+    media = MediaPrices(config.prices, config.media_prices)
+    return Snapshot(
+        config, keys, catalog, listing, prices, media, fetcher, tools, hooks, GuardCatalog(config)
+    )

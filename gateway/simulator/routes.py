@@ -3,6 +3,7 @@
 import re
 from urllib.parse import parse_qs
 
+from . import relayed
 from .rules import Refused
 from .script import Seen
 
@@ -22,6 +23,7 @@ POSTS = [
         (r"(/deployments/(?P<model>[^/]+)|/v1)/embeddings", "openai-chat", "embed"),
         (r"(/openai|/v1)/responses", "openai-responses", "generate"),
         (r"(/openai|/v1)/responses/input_tokens", "openai-responses", "count"),
+        *((f"(/deployments/(?P<model>[^/]+)|/v1)/{name}", "openai-chat", name) for name in relayed.ROUTES),
     ]
 ]
 

@@ -187,7 +187,7 @@ class Seen:
     raw: bytes = field(default=b"", repr=False)
     body: Json = field(default_factory=dict)
     stream: bool = False
-    action: str = "generate"  # One of "generate", "count", "embed" and "list".
+    action: str = "generate"  # One of "generate", "count", "embed" and "list", or a relayed route's path.
     refusal: str | None = None  # Why the simulator refused the request. A scripted `Refuse` does not count.
     disconnected: bool = False  # Whether the caller left before the reply ended.
 

@@ -75,6 +75,7 @@ class Wire:
     always_limited: bool = False  # Every request carries an output limit, by default the profile's.
     chains: bool = False  # The provider can store a reply, and then be sent only what follows it.
     versioned_base: bool = False  # The base URL ends with a version, such as /v1.
+    relays: bool = False  # Its providers may serve OpenAI's audio, image, moderation and completion routes.
     list_models: Callable[[Target], Lookup] | None = None  # Its result is {model: context window or None}.
     count_tokens: Callable[[Prompt], Lookup] | None = None  # Its result is the number of tokens.
     embed: Callable[[Target, EmbeddingBatch], Lookup] | None = None  # It gives (vectors, tokens or None).

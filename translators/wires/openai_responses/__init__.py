@@ -9,6 +9,7 @@ WIRE = Wire(
     reply.ResponsesDecoder,
     chains=True,
     versioned_base=True,
+    relays=True,
     list_models=lookups.list_models,
     count_tokens=request.count_tokens,
     embed=lookups.embed,
