@@ -4,34 +4,11 @@ import pytest
 from playwright.sync_api import expect
 
 from gateway.simulator import Call, Reply, Thinking
+from tests.console.browsing import MARKUP, press, region, say, shows
 from tests.console.rig import CLAUDE, KEYS, LOCAL, model, shop
 from tests.harness import in_thread
 
 pytestmark = pytest.mark.system
-
-expect.set_options(timeout=15_000)  # which only keeps a failure from hanging
-MARKUP = '<img src="x"><b id="made">bold</b>'
-
-
-def say(tab, text):
-    tab.get_by_label("Message").fill(text)
-    tab.keyboard.press("Enter")
-
-
-def press(tab, name):
-    """By keyboard, which shows that it can be, and does not wait for frames as a click does."""
-    tab.get_by_role("link", name=name, exact=True).or_(
-        tab.get_by_role("button", name=name, exact=True)
-    ).last.press("Enter")
-
-
-def region(tab, name):
-    return tab.get_by_role("region", name=name, exact=True)
-
-
-def shows(where, *texts):
-    for text in texts:
-        expect(where).to_contain_text(text)
 
 
 def test_a_fresh_demo_leads_from_empty_pages_to_a_first_timeline(tab, tmp_path):

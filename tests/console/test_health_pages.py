@@ -4,6 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from gateway.simulator import Refuse, Reply, Usage
+from tests.console.browsing import fits, region, shows
 from tests.console.rig import CLAUDE, GEMINI, model, shop
 from tests.harness import in_thread, question
 
@@ -28,26 +29,16 @@ def work(gateway, sim):
         gateway.post("/v1/chat/completions", question("chat", "support"), headers={"x-session-id": SESSION})
 
 
-def shows(tab, name, *texts):
-    for text in texts:
-        expect(tab.get_by_role("region", name=name, exact=True)).to_contain_text(text)
-
-
-def fits(tab):
-    tab.set_viewport_size({"width": 380, "height": 800})
-    return tab.evaluate("document.documentElement.scrollWidth") <= 380
-
-
 def test_targets_show_why_one_cools_and_where_its_traffic_went(tab, gateway, sim):
     tab.goto(f"{gateway.origin}/console#/targets")
-    shows(tab, "Fallbacks", "None in this period")
+    shows(region(tab, "Fallbacks"), "None in this period")
     work(gateway, sim)
     tab.get_by_role("link", name="7 d").press("Enter")
-    shows(tab, "Health", "cooling down", "1 failure in a row, the last: overloaded", "Until", "33%")
-    shows(tab, "Fallbacks", CLAUDE, GEMINI, "1 overloaded")
+    shows(region(tab, "Health"), "cooling down", "1 failure in a row, the last: overloaded", "Until", "33%")
+    shows(region(tab, "Fallbacks"), CLAUDE, GEMINI, "1 overloaded")
     assert fits(tab)
     tab.get_by_role("link", name="overloaded").press("Enter")
-    shows(tab, "Timeline", "overloaded")
+    shows(region(tab, "Timeline"), "overloaded")
 
 
 def test_a_session_says_why_it_cost_what_it_did(tab, gateway, sim):
@@ -59,6 +50,6 @@ def test_a_session_says_why_it_cost_what_it_did(tab, gateway, sim):
     expect(link).to_be_visible()
     assert fits(tab)
     link.press("Enter")
-    shows(tab, "Why", "1 turn missed the cache, probably after a change of provider")
-    shows(tab, "Turns", f"Moved from {CLAUDE}", "95%")
+    shows(region(tab, "Why"), "1 turn missed the cache, probably after a change of provider")
+    shows(region(tab, "Turns"), f"Moved from {CLAUDE}", "95%")
     assert fits(tab) and tab.locator("#made").count() == 0

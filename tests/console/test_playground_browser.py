@@ -5,26 +5,17 @@ from playwright.sync_api import expect
 
 from gateway.simulator import Call, Refuse, Reply, Thinking
 from gateway.store.failed import failed_response
+from tests.console.browsing import ORDER, say
 from tests.console.rig import CLAUDE, GEMINI, LOCAL, model, shop
 from tests.harness import in_thread, sse, until
 from translators.errors import Failure
 
 pytestmark = pytest.mark.system
 
-expect.set_options(timeout=15_000)  # This only keeps a failure from hanging.
 CREATE = "**/v1/responses"
 HALF = Reply("It has shipped", chunk=6, stall=60, stall_after="content")
 FILL_STORAGE = """() => {
     for (let size = 1 << 23; size; size >>= 1) try { sessionStorage.setItem(size, "x".repeat(size)) } catch {}
-}"""
-ORDER = """{
-  "id": 12345678901234567890,
-  "9": "a, b: {c}",
-  "1": [
-    1.50,
-    {}
-  ],
-  "status": "shipped"
 }"""
 
 
@@ -32,11 +23,6 @@ ORDER = """{
 def page(tab, gateway):
     tab.goto(f"{gateway.origin}/console")
     return tab
-
-
-def say(page, text):
-    page.get_by_label("Message").fill(text)
-    page.keyboard.press("Enter")
 
 
 def button(page, name):

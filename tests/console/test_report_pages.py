@@ -11,8 +11,8 @@ from playwright.sync_api import expect
 
 from gateway.cli import main
 from gateway.simulator import Call, Refuse, Reply, Thinking, Usage
+from tests.console.browsing import MARKUP, ORDER, press, region, shows
 from tests.console.rig import CLAUDE, GEMINI, KEYS, LOCAL, model, shop
-from tests.console.test_console_browser import MARKUP, ORDER, press, region, shows
 from tests.harness import SURFACES, in_thread
 
 pytestmark = pytest.mark.system
@@ -133,16 +133,15 @@ def test_usage_says_what_each_key_spent_on_the_model_that_answered(tab, sim, tmp
         expect(tab.locator("tbody tr")).to_have_count(1)
 
 
-def test_a_long_breakdown_shows_its_dearest_rows_and_says_so(tab, gateway):
-    def many_users(route):
-        report = route.fetch().json()
-        rows = [{**report["total"], "end_user": f"user-{n}", "cost": n} for n in range(1, 251)]
-        route.fulfill(json={**report, "data": rows})
-
-    tab.route("**/admin/usage?*group_by=end_user", many_users)
-    tab.goto(f"{gateway.origin}/console#/usage?by=end_user")
-    shows(tab.locator("main"), "the 200 dearest of 250 rows")
-    shows(tab.locator("tbody tr").first, "user-250")
+def test_a_long_breakdown_shows_its_dearest_rows_and_says_so(tab, sim, tmp_path):
+    with in_thread(shop(sim.origin), tmp_path) as gateway:
+        for n in range(1, 203):
+            sim.script(model(CLAUDE), Reply("Hi", usage=Usage(n, 1)))
+            gateway.ask("chat", CLAUDE, user=f"user-{n}")
+        tab.goto(f"{gateway.origin}/console#/usage?by=end_user&days=7")
+        shows(tab.locator("main"), "the 200 dearest rows")
+    shows(tab.locator("tbody tr").last, "Total", "202")
+    shows(tab.locator("tbody tr").first, "user-202")
     expect(tab.locator("tbody tr")).to_have_count(201)
 
 

@@ -155,6 +155,7 @@ class UsageQuery(Requests):
         "The default is day,key,model.",
     )
     format: Literal["json", "csv"] = Field("json", description="CSV is never paged.")
+    order: Literal["name", "cost"] = Field("name", description="Rows by their names, or the dearest first.")
     limit: int | None = Field(None, ge=1, description="The most rows in a page. The default is all.")
     after: int = Field(0, ge=0, description="The `last_id` of the page before.")
 

@@ -38,19 +38,26 @@ def report(connection: Connection, query: UsageQuery) -> Json:
     for row in sums:
         for group in product(*(_values(row, name, query) for name in query.group_by)):
             groups[group].append(row)
-    rows = [
+    ordered = sorted(groups)
+    if query.order == "cost":
+        ordered.sort(key=lambda group: _expense(groups[group]), reverse=True)
+    data = [
         {name: value or None for name, value in zip(query.group_by, group, strict=True)}
         | total(groups[group])
-        for group in sorted(groups)
+        for group in (ordered if query.format == "csv" else ordered[query.after :][: query.limit])
     ]
-    data = rows if query.format == "csv" else rows[query.after :][: query.limit]
     reached = query.after + len(data)
-    page = listed(data, reached < len(rows), str(reached) if data else None)
+    page = listed(data, reached < len(ordered), str(reached) if data else None)
     return page | {"since": since, "until": until, "total": total(sums)}
 
 
 def total(rows: list[Json]) -> Json:
     return {name: sum(map(itemgetter(name), rows)) for name in _sums()}
+
+
+def _expense(rows: list[Json]) -> tuple[float, int]:
+    """Tokens rank the rows that have no price. Rounding keeps errors in the sums from breaking a tie."""
+    return round(sum(row["cost"] for row in rows), 9), sum(row["input"] + row["output"] for row in rows)
 
 
 @cache
