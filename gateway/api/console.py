@@ -14,10 +14,11 @@ from typing import TYPE_CHECKING
 
 from gateway import store
 from gateway.accounts.admin import history
-from gateway.accounts.admin.inputs import TurnQuery
+from gateway.accounts.admin.inputs import LAST_TIME, TurnQuery
 from gateway.accounts.admin.usage import total
 from gateway.api.admin.handlers import read
 from gateway.api.endpoint import Handler, RequestContext
+from gateway.store.derived import DAY, HOUR, verdict
 from translators.errors import Failure, Invalid
 from translators.events import Outcome
 from translators.items import Json
@@ -40,8 +41,6 @@ _HEADERS = {
 _FILTERS = {"id": "request_id", "user": "end_user", "key": "key", "outcome": "outcome"}
 _PAGE = 50
 _RECENT = 200  # A target's figures are taken from this many records.
-_HOUR, _DAY = 3600, 86400
-_LAST_TIME = 1e11
 
 
 def _secured(handler: Handler) -> Handler:
@@ -79,14 +78,18 @@ def _files() -> dict[str, tuple[bytes, bytes]]:
 
 @_secured
 async def about(context: RequestContext) -> Json:
-    config, providers = context.snapshot.config, context.snapshot.catalog.providers
+    """`alias_tools` also has the `model` that is asked about, if a wildcard alias serves it."""
+    config, catalog = context.snapshot.config, context.snapshot.catalog
+    aliases = dict(config.models)
+    if (model := context.exchange.query("model")) and (pattern := catalog.alias_key(model)):
+        aliases[model] = config.models[pattern]
     return {
         "key": context.access.name,
-        "demo": any(provider.endpoint.preset == "demo" for provider in providers.values()),
+        "demo": any(provider.endpoint.preset == "demo" for provider in catalog.providers.values()),
         "bodies": config.telemetry.bodies,
         "retention_days": config.retention.turns,
         "outcomes": list(Outcome),
-        "alias_tools": {name: alias.tools for name, alias in config.models.items()},
+        "alias_tools": {name: alias.tools for name, alias in aliases.items()},
     }
 
 
@@ -98,7 +101,7 @@ async def list_turns(context: RequestContext) -> Json:
         for name, field in _FILTERS.items()
         if (value := context.exchange.query(name))
     }
-    since, until = _number(context, "since", 0, _LAST_TIME), _number(context, "until", _LAST_TIME, _LAST_TIME)
+    since, until = _number(context, "since", 0, LAST_TIME), _number(context, "until", LAST_TIME, LAST_TIME)
     records = await read(context, _summaries, wanted, since, until, _PAGE + 1)
     if len(records) <= _PAGE:
         return {"data": records, "next": None}
@@ -118,9 +121,9 @@ async def get_turn(context: RequestContext) -> Json:
 async def usage(context: RequestContext) -> Json:
     """The last `days`, the current hour or day included. Days are UTC's, as budgets' are."""
     days = math.ceil(_number(context, "days", 1, 366)) or 1
-    period = _HOUR if days == 1 else _DAY
+    period = HOUR if days == 1 else DAY
     until = (int(time.time()) // period + 1) * period
-    since = until - days * _DAY
+    since = until - days * DAY
     rows = await read(context, store.reports.usage_sums, since, until, period, ("key", "model"), {})
     return {
         "starts": list(range(since, until, period)),
@@ -134,12 +137,13 @@ async def usage(context: RequestContext) -> Json:
 
 @_secured
 async def targets(context: RequestContext) -> Json:
+    """The first release's view. `latest` needs attempts in order, which `/admin/targets` does not keep."""
     healthy = await asyncio.to_thread(context.process.health.status)
-    records = await read(context, _summaries, {}, 0, _LAST_TIME, _RECENT)
+    records = await read(context, _summaries, {}, 0, LAST_TIME, _RECENT)
     by_target: dict[str, list[Json]] = {name: [] for name in sorted(context.snapshot.catalog.targets)}
     for record in reversed(records):
         for attempt in record["attempts"]:
-            if attempt["result"] not in ("cancelled", "unsupported"):  # These say nothing about the target.
+            if attempt["result"] == "ok" or verdict(attempt) == "failed":
                 when = {"time": record["time"] + attempt["start"], "turn": record["request_id"]}
                 by_target.setdefault(attempt["target"], []).append(attempt | when)
     aliases = {name: alias.weights for name, alias in context.snapshot.config.models.items()}

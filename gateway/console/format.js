@@ -8,6 +8,7 @@ const fractions = number({ ...currency, maximumSignificantDigits: 3 });
 export const count = number();
 export const compact = number({ notation: "compact", maximumSignificantDigits: 3 });
 export const percent = (part, whole) => `${Math.round((100 * part) / whole)}%`;
+export const hitRate = ({ cache_read: read, input }) => (input ? percent(read, input) : "–");
 export const plural = (n, noun) => `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
 export const words = (code) => code.replaceAll("_", " ");
 /** Embeddings and token counts have records too, but no steps, tool calls or bodies. */
@@ -39,6 +40,7 @@ export function duration(seconds) {
 
 /** The zone in which `moment` writes times. */
 export const timeZone = new Intl.DateTimeFormat().resolvedOptions().timeZone;
+export const ZONE_NOTE = `Times are in ${timeZone}.`;
 
 export function moment(seconds) {
   const clock = { hour: "2-digit", minute: "2-digit", second: "2-digit", hourCycle: "h23" };

@@ -59,7 +59,7 @@ function filters(wanted, go) {
     go(`#/keys?${queryString({ team: team.value.trim(), state: state.value })}`);
   };
   return h(
-    "form.key-filters",
+    "form.filters.few",
     { role: "search", onsubmit },
     field("Team", team),
     field("State", state),

@@ -1,5 +1,6 @@
 // Pieces that several pages share.
 
+import { queryString } from "./api.js";
 import { h } from "./dom.js";
 import { words } from "./format.js";
 import { indented } from "./json.js";
@@ -10,6 +11,8 @@ export const toneOf = (outcome) => TONES[outcome] ?? "warn";
 export const badge = (tone, text) => h(`span.badge.${tone}`, text);
 export const outcomeBadge = (outcome) => badge(toneOf(outcome), words(outcome));
 export const turnUrl = (id) => `#/turns/${encodeURIComponent(id)}`;
+/** The address names the key too, since two keys can each have a session of the same name. */
+export const sessionUrl = ({ id, key }) => `#/sessions/${encodeURIComponent(id)}?${queryString({ key })}`;
 export const code = (text) => h("pre", { tabindex: 0 }, indented(text));
 export const field = (label, control) => h("label.field", h("span", label), control);
 export const notice = (tone, ...content) =>

@@ -23,5 +23,3 @@ export function period(page, query, usual) {
     chooser: segments("Period", page, { ...query, last }, "last", options),
   };
 }
-
-export const zone = () => `Times are in ${Intl.DateTimeFormat().resolvedOptions().timeZone}.`;

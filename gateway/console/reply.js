@@ -1,7 +1,7 @@
 // One exchange in the playground. Streamed and stored replies are drawn by the same code.
 
 import { fill, h } from "./dom.js";
-import { count, dollars, plural, words } from "./format.js";
+import { count, dollars, outcomeOf, plural, words } from "./format.js";
 import { badge, code, notice, outcomeBadge, turnUrl } from "./parts.js";
 import { settingsUsed } from "./settings.js";
 
@@ -46,7 +46,7 @@ export class ReplyView {
     if (shows.every((value, index) => value === this.#endingShows[index])) return;
     this.#endingShows = shows;
     if (running) fill(this.#ending, h("p.working", stopping ? "Stopping" : "Working"));
-    else fill(this.#ending, notices(exchange), isLast && this.#nextSteps(asking), footer(exchange));
+    else fill(this.#ending, notices(exchange), isLast && this.#nextSteps(asking), footer(exchange, asking));
   }
 
   #drawItem(item, index, verdict) {
@@ -124,7 +124,8 @@ function notices({ response, error, inHistory, unfinished, abandoned }) {
   ];
 }
 
-function footer({ response, id, unfinished }) {
+function footer(exchange, asking) {
+  const { response, id, unfinished } = exchange;
   const { turn, usage } = response ?? {};
   const facts = turn && [
     turn.provider && `${turn.provider}/${turn.model}`,
@@ -132,9 +133,10 @@ function footer({ response, id, unfinished }) {
     `${count(usage.input_tokens)} in, ${count(usage.output_tokens)} out`,
     usage.cost == null ? "cost unknown" : dollars(usage.cost),
   ];
+  const outcome = turn?.outcome ?? (unfinished ? "disconnected" : "failed");
   return h(
     "footer.row.small",
-    outcomeBadge(turn?.outcome ?? (unfinished ? "disconnected" : "failed")),
+    outcomeBadge(outcomeOf({ outcome, awaits_approval: asking === exchange })),
     facts && h("span.muted", facts.filter(Boolean).join(" · ")),
     id && h("a", { href: turnUrl(id) }, "Open this turn"),
   );

@@ -2,9 +2,8 @@
 
 import { get, queryString } from "./api.js";
 import { h } from "./dom.js";
-import { compact, count, dollars, moment, percent, plural, spend } from "./format.js";
+import { compact, count, dollars, hitRate, moment, outcomeOf, percent, plural, spend, ZONE_NOTE } from "./format.js";
 import { badge, card, facts, heading, legend, outcomeBadge, table, turnUrl } from "./parts.js";
-import { zone } from "./periods.js";
 import { stacks } from "./stacks.js";
 
 const MISSES = {
@@ -14,8 +13,6 @@ const MISSES = {
   other: "because the prompt's start changed, or the provider caches none of it",
 };
 
-export const hitRate = ({ cache_read: read, input }) => (input ? percent(read, input) : "–");
-
 export function pager(path, query, { has_more: more, last_id: last }) {
   const link = (text, after) => h("a.button", { href: `#/${path}?${queryString({ ...query, after })}` }, text);
   return (query.after || more) && h("div.row.end", query.after && link("First page"), more && link("Next page", last));
@@ -23,8 +20,8 @@ export function pager(path, query, { has_more: more, last_id: last }) {
 
 const COLUMNS = [
   ["Time", (t) => h("a.whole", { href: turnUrl(t.id) }, moment(t.time)), "nowrap"],
-  ["Model", (t) => [t.model, h("div.muted.small", t.target)], "named.labelled"],
-  ["What happened", happened, "named"],
+  ["Model", (t) => [t.model, h("div.muted.small", t.target)], "wrap.labelled"],
+  ["What happened", happened, "wrap"],
   ["Input", (t) => count(t.input), "figure"],
   ["Cache hits", hitRate, "figure"],
   ["Output", (t) => count(t.output), "figure"],
@@ -66,7 +63,7 @@ export async function session(id, query) {
     ),
     h("section.card.flush", { "aria-label": "Turns" }, table(COLUMNS, turns, "Turns")),
     pager(`sessions/${id}`, query, found.timeline),
-    h("p.muted.small", zone()),
+    h("p.muted.small", ZONE_NOTE),
   );
 }
 
@@ -95,7 +92,7 @@ function happened(turn) {
   return [
     h(
       "div.row.tight",
-      outcomeBadge(turn.outcome),
+      outcomeBadge(outcomeOf(turn)),
       turn.compactions > 0 && badge("outline", "compacted"),
       turn.cache_miss && badge("warn", "cache miss"),
     ),

@@ -2,19 +2,18 @@
 
 import { get, queryString } from "./api.js";
 import { h } from "./dom.js";
-import { count, moment, spend } from "./format.js";
-import { empty, field, heading, table, toPlayground } from "./parts.js";
-import { period, segments, zone } from "./periods.js";
-import { hitRate, pager, session } from "./session.js";
+import { count, hitRate, moment, spend, ZONE_NOTE } from "./format.js";
+import { empty, field, heading, sessionUrl, table, toPlayground } from "./parts.js";
+import { period, segments } from "./periods.js";
+import { pager, session } from "./session.js";
 
 const ORDERS = [
   ["recent", "Latest"],
   ["cost", "Costliest"],
 ];
-const url = ({ id, key }) => `#/sessions/${encodeURIComponent(id)}?${queryString({ key })}`;
 const COLUMNS = [
-  ["Session", (s) => [h("a.whole.named", { href: url(s) }, s.id), h("div.muted.small.named", s.targets.join(", "))]],
-  ["Caller", (s) => [s.key ?? "–", h("div.muted.small", s.end_user)], "named.labelled"],
+  ["Session", (s) => [h("a.whole.wrap", { href: sessionUrl(s) }, s.id), h("div.muted.small.wrap", s.targets.join(", "))]],
+  ["Caller", (s) => [s.key ?? "–", h("div.muted.small", s.end_user)], "wrap.labelled"],
   ["Last turn", (s) => moment(s.last_at), "nowrap.labelled"],
   ["Turns", (s) => count(s.turns), "figure"],
   ["Cache hits", hitRate, "figure"],
@@ -36,14 +35,14 @@ export async function sessions({ id, query, go }) {
     "div.page",
     heading("Sessions", h("div.controls", segments("Order", "sessions", { ...query, order }, "order", ORDERS), chooser)),
     h(
-      "form.filters",
+      "form.filters.few",
       { onsubmit: filter },
       field("Key", h("input", { id: "key", name: "key", value: key })),
       h("button", "Filter"),
     ),
     h("section.card.flush", page.data.length ? table(COLUMNS, page.data, "Sessions") : none()),
     pager("sessions", query, page),
-    h("p.muted.small", `Each session that was active in the period is summed whole. ${zone()}`),
+    h("p.muted.small", `Each session that was active in the period is summed whole. ${ZONE_NOTE}`),
   );
 }
 

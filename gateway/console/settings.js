@@ -35,10 +35,20 @@ export async function settings(about) {
     return h("input", { type: "checkbox", value, oninput });
   });
   const model = () => listed.value || typed.value.trim();
+  const aliasTools = new Map(Object.entries(about.alias_tools));
+
+  /** Only the gateway knows which wildcard alias serves a name. If it is down, sending will say so. */
+  async function lookUp(name) {
+    const found = await get("console/api/about", { model: name }).catch(() => null);
+    if (!found) return;
+    aliasTools.set(name, new Map(Object.entries(found.alias_tools)).get(name) ?? []);
+    update();
+  }
 
   function update() {
     typed.disabled = typedField.hidden = Boolean(listed.value);
-    const always = new Map(Object.entries(about.alias_tools)).get(model()) ?? [];
+    if (model() && !aliasTools.has(model())) lookUp(model());
+    const always = aliasTools.get(model()) ?? [];
     for (const box of boxes) {
       box.disabled = always.includes(box.value);
       box.checked = box.disabled || chosen.has(box.value);

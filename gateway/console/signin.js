@@ -18,6 +18,8 @@ export function signIn(refusal, retry) {
       "p.muted",
       "The console shows every key's turns, so it needs a key with ",
       h("code", "admin: true"),
+      " or ",
+      h("code", "manage: true"),
       ".",
     ),
     field("Admin key", key),

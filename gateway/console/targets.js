@@ -2,9 +2,9 @@
 
 import { get } from "./api.js";
 import { h } from "./dom.js";
-import { count, duration, moment, percent, plural, words } from "./format.js";
+import { count, duration, moment, percent, plural, words, ZONE_NOTE } from "./format.js";
 import { badge, empty, heading, legend, table, toPlayground, turnUrl } from "./parts.js";
-import { period, zone } from "./periods.js";
+import { period } from "./periods.js";
 import { stacks } from "./stacks.js";
 
 const STATES = {
@@ -22,7 +22,7 @@ const reasons = (counts) =>
     .join(", ");
 
 const TARGETS = [
-  ["Target", (t) => [h("div.named", t.target), note(t.aliases.join(", "))]],
+  ["Target", (t) => [h("div.wrap", t.target), note(t.aliases.join(", "))]],
   ["State", (t) => [badge(...STATES[t.state]), note(why(t))]],
   ["Over time", overTime, "labelled"],
   ["Attempts", (t) => count(t.attempts), "figure"],
@@ -32,8 +32,8 @@ const TARGETS = [
   ["Last failure", lastFailure, "labelled"],
 ];
 const FALLBACKS = [
-  ["From", (f) => f.source, "named.labelled"],
-  ["To", (f) => f.destination, "named.labelled"],
+  ["From", (f) => f.source, "wrap.labelled"],
+  ["To", (f) => f.destination, "wrap.labelled"],
   ["Because", (f) => reasons(f.reasons), "labelled"],
   ["Times", (f) => count(f.count), "figure"],
   ["Last", (f) => moment(f.last_at), "figure"],
@@ -72,7 +72,7 @@ function content({ data, fallbacks, since }) {
     ),
     h(
       "p.muted.small",
-      `Since ${moment(since)}. ${zone()} First output is the median wait, rounded up. `,
+      `Since ${moment(since)}. ${ZONE_NOTE} First output is the median wait, rounded up. `,
       "A cooling target is tried last until a probe succeeds, and turns that skip it are not fallbacks.",
     ),
   ];

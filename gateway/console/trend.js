@@ -14,7 +14,7 @@ const SUMS = ["turns", "input", "output", "cost", "unpriced"];
 
 const tokens = (row) => row.input + row.output;
 const added = (rows) => Object.fromEntries(SUMS.map((name) => [name, sum(rows.map((row) => row[name]))]));
-export const dearestFirst = (a, b) => b.cost - a.cost || tokens(b) - tokens(a);
+const dearestFirst = (a, b) => b.cost - a.cost || tokens(b) - tokens(a);
 
 /** [value, rows] for each value of a dimension, the dearest first. */
 export const grouped = (rows, name) =>

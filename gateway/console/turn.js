@@ -1,12 +1,12 @@
 // One turn: a summary first, then its timeline and details.
 
-import { get, queryString } from "./api.js";
+import { get } from "./api.js";
 import { bodies } from "./bodies.js";
 import { h } from "./dom.js";
 import { failure, hasFailed } from "./failure.js";
 import { aboutCost, aboutResult, aboutTime } from "./findings.js";
 import { count, dollars, duration, isTurn, moment, outcomeOf, plural, timeZone, words } from "./format.js";
-import { card, empty, facts, legend, notice, toneOf } from "./parts.js";
+import { card, empty, facts, legend, notice, sessionUrl, toneOf } from "./parts.js";
 import { KINDS, timeByKind } from "./spans.js";
 import { timeline } from "./timeline.js";
 import { searchUrl } from "./turns.js";
@@ -119,11 +119,10 @@ function details(record) {
   });
 }
 
-/** The address names the key too, since two keys can each have a session of the same name. */
 function sessionLink({ session, conversation, chain, key, surface }) {
   const id = session || conversation || chain;
   if (!id || surface === "token_count") return id; // A token count is not one of a session's turns.
-  return h("a", { href: `#/sessions/${encodeURIComponent(id)}?${queryString({ key })}` }, id);
+  return h("a", { href: sessionUrl({ id, key }) }, id);
 }
 
 function missing({ retention_days: days }) {

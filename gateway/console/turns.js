@@ -3,7 +3,7 @@
 import { baseUrl, get, queryString } from "./api.js";
 import { h } from "./dom.js";
 import { hasFailed } from "./failure.js";
-import { compact, dollars, duration, isTurn, moment, outcomeOf, plural, timeZone, words } from "./format.js";
+import { compact, dollars, duration, isTurn, moment, outcomeOf, plural, words, ZONE_NOTE } from "./format.js";
 import {
   badge,
   empty,
@@ -74,7 +74,7 @@ function search(about, filters, go) {
     h("input", { id: name, name, placeholder, value: filters[name], spellcheck: "false" });
   const time = (name, seconds) =>
     h("input", { id: name, name, type: "datetime-local", value: localTime(seconds) });
-  const outcomes = [["", "Any"], ...about.outcomes.map((outcome) => [outcome, words(outcome)])];
+  const outcomes = [["", "Any"], ...[...about.outcomes, "awaits_approval"].map((name) => [name, words(name)])];
   const onsubmit = (event) => {
     event.preventDefault();
     const query = Object.fromEntries([...new FormData(form)].map(([name, value]) => [name, value.trim()]));
@@ -106,7 +106,7 @@ function search(about, filters, go) {
         more.map(([name, label]) => field(label, text(name))),
       ),
     ),
-    h("p.muted.small", `Times are in ${timeZone}.`),
+    h("p.muted.small", ZONE_NOTE),
   );
   return form;
 }

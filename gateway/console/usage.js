@@ -2,9 +2,9 @@
 
 import { get, queryString, Refusal, request } from "./api.js";
 import { fill, h } from "./dom.js";
-import { count, percent, spend } from "./format.js";
+import { count, hitRate, spend } from "./format.js";
 import { empty, field, heading, notice, select, table, toPlayground } from "./parts.js";
-import { DAY, dearestFirst, grouped, NO_TARGET, trend } from "./trend.js";
+import { DAY, grouped, NO_TARGET, trend } from "./trend.js";
 import { searchUrl } from "./turns.js";
 
 const RANGES = { 1: "Today", 7: "7 days", 30: "30 days", 90: "90 days" };
@@ -79,7 +79,7 @@ async function content(range, by) {
   const query = { ...range, group_by: by.join() };
   // The charts have their own sums. Those of the table can't be added up, since tags overlap.
   const [report, series] = await Promise.all([
-    get("admin/usage", query),
+    get("admin/usage", { ...query, order: "cost", limit: MOST_ROWS }),
     get("admin/usage", { ...range, group_by: `${unit},target` }),
   ]);
   if (!report.data.length) {
@@ -87,8 +87,7 @@ async function content(range, by) {
     return h("section.card", empty("No usage in this period", hint, toPlayground()));
   }
   const notes = [
-    report.data.length > MOST_ROWS &&
-      `These are the ${MOST_ROWS} dearest of ${count(report.data.length)} rows. The total and the CSV have all.`,
+    report.has_more && `These are the ${MOST_ROWS} dearest rows. The total and the CSV have all.`,
     by.includes("tag") && "A request with several tags is in the row of each, and once in the total.",
     by.includes("target") && "A request that used several targets counts at its last, and costs at each.",
     "Days and hours are UTC's, as they are for budgets.",
@@ -101,7 +100,6 @@ async function content(range, by) {
 }
 
 function breakdown({ data, total, since, until }, by) {
-  const dearest = data.toSorted(dearestFirst).slice(0, MOST_ROWS);
   const dimension = (name, index) => {
     const { label, none, filter } = DIMENSIONS[name];
     const cell = (row) => {
@@ -109,18 +107,18 @@ function breakdown({ data, total, since, until }, by) {
       if (row[name] === null) return h("span.muted", none);
       return h("a", { href: searchUrl({ [filter]: row[name], since, until }) }, row[name]);
     };
-    return [label, cell, "name"];
+    return [label, cell, "name.wrap"];
   };
   const columns = [
     ...by.map(dimension),
     ["Requests", (row) => count(row.turns), "figure"],
     ["Input", (row) => count(row.input), "figure"],
-    ["From cache", (row) => (row.input ? percent(row.cache_read, row.input) : "–"), "figure"],
+    ["From cache", hitRate, "figure"],
     ["Output", (row) => count(row.output), "figure"],
     ["Reasoning", (row) => count(row.reasoning), "figure"],
     ["Cost", spend, "figure"],
   ];
-  return table(columns, [...grouped(dearest, by[0]).flatMap(([, rows]) => rows), total]);
+  return table(columns, [...grouped(data, by[0]).flatMap(([, rows]) => rows), total]);
 }
 
 /** A plain link could not carry the admin's key, so the file is fetched and then handed to the browser. */

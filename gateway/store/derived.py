@@ -19,6 +19,7 @@ _NO_SESSION = dict.fromkeys(
     ("session", "model", "target", "input", "cache_read", "output", "compactions", "cost")
 )
 Facet = tuple[str, str]  # A filter's name, and a value.
+AWAITS_APPROVAL: Facet = ("outcome", "awaits_approval")  # Such a turn has its own outcome too.
 
 
 class AttemptGroup(NamedTuple):
@@ -76,6 +77,8 @@ def facets(record: Json) -> list[Facet]:
         ("model", record["model"]),
         ("target", record["target"]),
     ]
+    if record.get("awaits_approval"):
+        found.append(AWAITS_APPROVAL)
     if team := record.get("team"):
         found.append(("team", team))
     found += [("session", value) for value in _sessions(record)]

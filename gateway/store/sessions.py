@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from sqlalchemy import Connection, func, select
 
+from gateway.store.derived import AWAITS_APPROVAL, digest
 from gateway.store.sql import AnyRow, live
 from gateway.store.tables import turns
 
@@ -32,7 +33,8 @@ def owners(connection: Connection, session: str) -> Sequence[str]:
 def turns_of(connection: Connection, key: str, session: str) -> Sequence[AnyRow]:
     """Oldest first."""
     columns = (_c.id, _c.created_at.label("time"), _c.end_user, _c.outcome, *(_c[name] for name in _FIGURES))
-    found = select(*columns).where(_c.session == session, _c.owner == key, live(turns))
+    waits = _c.facets.contains(digest(AWAITS_APPROVAL)).label("awaits_approval")
+    found = select(*columns, waits).where(_c.session == session, _c.owner == key, live(turns))
     return connection.execute(found.order_by(_c.created_at)).all()
 
 

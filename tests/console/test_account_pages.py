@@ -9,8 +9,8 @@ import pytest
 from playwright.sync_api import expect
 
 from gateway.simulator import Reply, Usage
+from tests.console.browsing import MARKUP, press, region, shows
 from tests.console.rig import CLAUDE, KEYS, model, shop
-from tests.console.test_console_browser import MARKUP, press, region, shows
 from tests.harness import ROOT, clean_env, in_thread
 
 pytestmark = pytest.mark.system

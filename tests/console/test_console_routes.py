@@ -110,3 +110,10 @@ def test_a_target_that_cools_down_is_shown_with_its_last_failure(serve, sim):
     states = {name: (each["healthy"], each["latest"]) for name, each in targets.items()}
     assert states == {CLAUDE: (False, ["overloaded"]), GEMINI: (True, ["ok"]), LOCAL: (True, [])}
     assert targets[CLAUDE]["last_failure"]["turn"] == turn
+
+
+def test_a_callers_own_mistake_does_not_count_against_a_target(serve, sim):
+    gateway = serve(**shop(sim.origin))
+    sim.script(model(LOCAL), Refuse(400))
+    gateway.ask("chat", "local")
+    assert {each["failures"] for each in gateway.http.get("/console/api/targets").json()["data"]} == {0}

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.console.test_console_browser import press, region, shows
+from tests.console.browsing import press, region, shows
 
 pytestmark = pytest.mark.system
 

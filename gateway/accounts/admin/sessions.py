@@ -67,6 +67,7 @@ def _from_record(record: Json) -> Json:
         "id": record["request_id"],
         "end_user": record["user"] or "",
         "target": record["target"] or "",
+        "awaits_approval": record.get("awaits_approval", False),
         "compactions": record.get("compactions", 0),
         **{name: record[name] for name in ("time", "outcome", "model")},
         **{name: record["usage"][name] for name in ("input", "cache_read", "output", "cost")},

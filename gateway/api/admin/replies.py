@@ -244,6 +244,7 @@ class SessionList(Listing):
 class SessionTurn(SessionFigures):
     time: float
     outcome: str
+    awaits_approval: bool
     model: str
     target: str
     cost: float | None
