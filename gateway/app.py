@@ -72,8 +72,8 @@ class App:
                 self.process.configure(demo(self._setup))
             process = self.process
             stack.push_async_callback(process.aclose)
-            if not process.snapshot.keys:
-                await process.stored_keys.load()  # A gateway whose keys are all in the store is never open.
+            if not process.snapshot.keys:  # A gateway whose keys are all in the store is never open.
+                await process.stored_keys.load_at_start()
             start_housekeeping(process)
             self._api = Cors(Api(process, self._exposure), process)
             self._handle_signals()

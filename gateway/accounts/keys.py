@@ -14,6 +14,7 @@ from gateway import store
 from gateway.accounts.access import Access, Team
 from gateway.config.grants import Grants, TeamGrants
 from gateway.store.database import Database, StoreFailure
+from gateway.store.key_file import KeyRows, read_keys
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection
@@ -89,6 +90,13 @@ class StoredKeys:
             async with self._reading:
                 await self._read()
 
+    async def load_at_start(self) -> None:
+        if rows := read_keys(self._database.file):
+            self._contents = _index(rows, self._contents)
+            self.exist = self._contents.has_keys
+        else:
+            await self.load()
+
     async def _read_next(self) -> None:
         await asyncio.sleep(self._read_at + _MIN_INTERVAL - time.monotonic())
         async with self._reading:
@@ -111,10 +119,14 @@ def _read_changes(connection: Connection, known: _Contents) -> _Contents:
     """Unless something has changed, this reads one row, however many keys there are."""
     if (version := store.keys.version(connection)) == known.version:
         return known
-    rows = store.keys.list_all(connection)
-    found = _Contents(version, has_keys=bool(rows))
+    keys, teams = store.keys.list_all(connection), store.teams.list_all(connection)
+    return _index(KeyRows(version, keys, teams), known)
+
+
+def _index(rows: KeyRows, known: _Contents) -> _Contents:
+    found = _Contents(rows.version, has_keys=bool(rows.keys))
     parsed = known.parsed.copy()
-    for row in rows:
+    for row in rows.keys:
         if row.revoked_at is not None:
             continue
         if row.grants not in parsed:
@@ -124,7 +136,7 @@ def _read_changes(connection: Connection, known: _Contents) -> _Contents:
             access = found.by_hash[row.hash] = Access(row.name, grants)
             if row.old_hash:
                 found.retiring[row.old_hash] = access, row.old_until
-    for row in store.teams.list_all(connection):
+    for row in rows.teams:
         if shared := _parse(TeamGrants, row.grants, f"the team '{row.name}'"):
             found.teams[row.name] = Team(row.name, shared)
     return found

@@ -1,6 +1,6 @@
 """POST /admin/reload."""
 
-from gateway.accounts.admin.changes import Author
+from gateway.accounts.admin.audit import Author
 from gateway.api.endpoint import RequestContext
 from translators.errors import Failure
 from translators.items import Json

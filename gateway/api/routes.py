@@ -1,16 +1,14 @@
 """Every route, and the ASGI application that serves them."""
 
 import logging
-from functools import partial
+from functools import cached_property, partial
 
 from starlette.exceptions import HTTPException
 from starlette.routing import Route, Router
 from starlette.types import Receive, Scope, Send
 
 from gateway.admission.admission import TOKEN_COUNT, internal_error
-from gateway.api import catalog, console, conversations, embeddings, files, operations, stored, turns
-from gateway.api.admin.operation import Role
-from gateway.api.admin.routes import OPERATIONS
+from gateway.api import catalog, conversations, embeddings, files, operations, stored, turns
 from gateway.api.auth import Authenticator, Exposure
 from gateway.api.endpoint import Endpoint, Guard, Handler
 from gateway.api.exchange import Exchange
@@ -45,18 +43,9 @@ KEYED: list[tuple[str, str, Handler]] = [
     ("GET", "/conversations/{id}/items/{item}", conversations.get_item),
     ("DELETE", "/conversations/{id}/items/{item}", conversations.delete_item),
 ]
-ADMIN: list[tuple[str, str, Handler]] = [
-    ("GET", "/console/api/about", console.about),
-    ("GET", "/console/api/turns", console.list_turns),
-    ("GET", "/console/api/turns/{id}", console.get_turn),
-    ("GET", "/console/api/usage", console.usage),
-    ("GET", "/console/api/targets", console.targets),
-]
 OPEN: list[tuple[str, str, Handler]] = [
     ("GET", "/healthz", operations.health),
     ("GET", "/readyz", operations.readiness),
-    ("GET", "/console", console.page),  # The page holds no data, and asks for a key.
-    ("GET", "/console/{name}", console.file),
 ]
 
 
@@ -65,7 +54,6 @@ class Api:
         auth = Authenticator(exposure)
         guarded: list[tuple[Guard | None, list[tuple[str, str, Handler]]]] = [
             (auth.identify, KEYED),
-            (auth.identify_admin, ADMIN),
             (auth.identify_scraper, [("GET", "/metrics", operations.metrics)]),
             (None, OPEN),
         ]
@@ -85,15 +73,17 @@ class Api:
         for guard, table in guarded:
             for method, path, handler in table:
                 routes.append(Route(path, Endpoint(process, handler, guard), methods=[method]))
-        guards = {
-            Role.KEY: auth.identify,
-            Role.ADMIN: auth.identify_admin,
-            Role.MANAGE: auth.identify_manager,
-        }
-        for each in OPERATIONS:
-            endpoint = Endpoint(process, each.serve, guards[each.role])
-            routes.append(Route(each.path.removeprefix("/v1"), endpoint, methods=[each.method]))
-        self._router = Router(routes, redirect_slashes=False)
+        self._router = Router(routes, redirect_slashes=False, default=self._serve_admin)
+        self._process, self._auth = process, auth
+
+    @cached_property
+    def _admin_router(self) -> Router:
+        from gateway.api.admin.table import admin_routes
+
+        return Router(admin_routes(self._process, self._auth), redirect_slashes=False)
+
+    async def _serve_admin(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await self._admin_router(scope, receive, send)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         exchange = scope["exchange"] = Exchange(scope, receive, send)

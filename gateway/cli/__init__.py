@@ -9,15 +9,14 @@ from typing import Any
 
 from gateway.cli.hangup import hold_hangups
 
-# The imports that follow make many objects and no garbage, and turns make little, so collect less often.
+# Imports make many objects and no garbage, and turns make little, so collect less often.
 gc.set_threshold(10_000)
 # Where rich is installed, httpx would import it for its own command line. That costs 5 MB of idle memory.
 sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
 
 
-def parser() -> argparse.ArgumentParser:
-    from gateway.cli.admin_arguments import add_admin_commands
-
+def parser(with_admin: bool = True) -> argparse.ArgumentParser:
+    """The admin commands take their flags from models that are slow to load."""
     root = argparse.ArgumentParser(
         prog="turngate", description="An OpenAI-compatible gateway that owns the whole turn."
     )
@@ -66,21 +65,37 @@ def parser() -> argparse.ArgumentParser:
     erase.add_argument("--user", help="only this end user")
     erase.add_argument("--dry-run", action="store_true", help="count, and remove nothing")
 
-    add_admin_commands(command)
+    if with_admin:
+        from gateway.cli.admin_arguments import add_admin_commands
+
+        add_admin_commands(command)
     about = "Have a running gateway reload its config. TURNGATE_KEY must hold a key with `manage`."
     reload = commands.add_parser("reload", help=about, description=about)
     reload.add_argument("address", help="the gateway's, such as http://127.0.0.1:4000")
     return root
 
 
+def _import_server() -> None:
+    from gateway.providers.default_trust import import_aiohttp
+
+    gc.disable()  # Nearly all that the imports make lives as long as the process.
+    try:
+        import_aiohttp()
+        import_module("gateway.cli.serve")
+        gc.freeze()
+    finally:
+        gc.enable()
+
+
 def main(argv: list[str] | None = None) -> None:
-    if (argv or sys.argv[1:])[:1] == ["serve"]:
+    if serving := (argv or sys.argv[1:])[:1] == ["serve"]:
         hold_hangups()  # The imports below take long enough for a signal to come.
+        _import_server()
     from gateway.config.errors import ConfigError
     from gateway.config.load import find
     from translators.errors import Failure
 
-    args = parser().parse_args(argv)
+    args = parser(with_admin=not serving).parse_args(argv)
     file = find(getattr(args, "config", None))
     try:
         import_module(f"gateway.cli.{args.command.replace('-', '_')}").run(args, file)

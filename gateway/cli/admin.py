@@ -12,7 +12,7 @@ from typing import Any, ParamSpec, TypeVar
 from pydantic import BaseModel
 from sqlalchemy import create_engine
 
-from gateway.accounts.admin.changes import Author
+from gateway.accounts.admin.audit import Author
 from gateway.accounts.admin.inputs import MAX_PAGE, Page, parse
 from gateway.accounts.admin.pages import listed
 from gateway.config.load import load

@@ -18,7 +18,7 @@ import uvicorn
 from uvicorn.supervisors import Multiprocess
 
 from gateway import store
-from gateway.accounts.admin.changes import Author
+from gateway.accounts.admin.audit import Author
 from gateway.api.auth import Exposure
 from gateway.api.websocket.server import socket_options
 from gateway.app import SETTLE_TIMEOUT, App
@@ -29,6 +29,7 @@ from gateway.runtime.reload.coordinator import Coordinator
 from gateway.runtime.reload.orders import Link
 from gateway.runtime.reload.version import ConfigFiles
 from gateway.store.database import Database, StoreFailure
+from gateway.store.key_file import read_keys
 from gateway.telemetry.metrics import MULTIPROCESS, disable_multiprocess
 from gateway.telemetry.output import queue_standard_streams
 
@@ -133,6 +134,8 @@ def _give_large_buffers_back() -> None:
 def _has_stored_keys(setup: Setup, required: bool) -> bool:
     database = Database(setup.config)
     try:
+        if rows := read_keys(database.file):
+            return bool(rows.keys)
         return database.exists and bool(database.run(False, store.keys.list_all))
     except StoreFailure:
         if required:

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Coroutine
 
 import httpx
 
-from gateway.accounts.admin.changes import Author
+from gateway.accounts.admin.audit import Author
 from gateway.accounts.gauge import BudgetGauge
 from gateway.accounts.keys import StoredKeys
 from gateway.accounts.ledger import Ledger

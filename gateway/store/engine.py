@@ -10,9 +10,9 @@ from typing import Any
 from sqlalchemy import URL, Connection, Engine, create_engine, event, inspect, make_url, text
 from sqlalchemy.exc import ArgumentError, SQLAlchemyError
 
+from gateway.store.rows import REVISION
 from gateway.store.tables import metadata, version
 
-REVISION = "0002"
 _BUSY_SECONDS = 5
 _MIGRATION_LOCK = 0x7475726E
 _ALEMBIC = threading.Lock()  # Alembic's context is a global.

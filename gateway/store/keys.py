@@ -6,10 +6,11 @@ from collections.abc import Sequence
 
 from sqlalchemy import Connection, select, update
 
+from gateway.store.rows import KEYS_VERSION
 from gateway.store.sql import AnyRow, upsert
 from gateway.store.tables import keys, settings
 
-_VERSION = "keys_version"
+_VERSION = select(settings.c.value).where(settings.c.name == KEYS_VERSION)
 
 
 def begin_change(connection: Connection) -> None:
@@ -17,12 +18,12 @@ def begin_change(connection: Connection) -> None:
 
     The version's row stays locked until the commit, so each change sees the whole of the one before.
     """
-    new = upsert(connection, settings).values(name=_VERSION, value=secrets.token_hex(8))
+    new = upsert(connection, settings).values(name=KEYS_VERSION, value=secrets.token_hex(8))
     connection.execute(new.on_conflict_do_update(index_elements=["name"], set_={"value": new.excluded.value}))
 
 
 def version(connection: Connection) -> str:
-    return connection.scalar(select(settings.c.value).where(settings.c.name == _VERSION)) or ""
+    return connection.scalar(_VERSION) or ""
 
 
 def create(connection: Connection, name: str, digest: str, grants: bytes) -> bool:

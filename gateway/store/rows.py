@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 from translators.items import Json
 
+REVISION = "0002"  # This is the format of the store, and the name of its last migration.
+KEYS_VERSION = "keys_version"  # This setting changes whenever a key or a team does.
 LEASE = 10.0  # A turn counts as running for this many seconds after its process last renewed it.
 
 

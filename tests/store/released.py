@@ -14,7 +14,7 @@ import yaml
 
 from gateway.cli import main
 from gateway.simulator import Call, Reply, Simulator, Text, Thinking
-from gateway.store.engine import REVISION
+from gateway.store.rows import REVISION
 from tests.harness import ROOT, as_process, providers, until
 
 FIXTURES = ROOT / "fixtures/store"

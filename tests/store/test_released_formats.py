@@ -15,8 +15,7 @@ from gateway import store
 from gateway.config.load import build
 from gateway.simulator import Reply
 from gateway.store.database import Database
-from gateway.store.engine import REVISION
-from gateway.store.rows import Account
+from gateway.store.rows import REVISION, Account
 from gateway.store.tables import metadata
 from tests.harness import in_thread, sse
 from tests.operations.company import bearer

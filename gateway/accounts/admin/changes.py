@@ -3,20 +3,18 @@
 from __future__ import annotations
 
 import secrets
-import time
-from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 import orjson
 
 from gateway import store
 from gateway.accounts.admin import directory
+from gateway.accounts.admin.audit import Author, audit
 from gateway.accounts.admin.inputs import NAME, NewKey, NewTeam, Rotation, parse
 from gateway.config.errors import ConfigError, suggest
 from gateway.config.grants import Grants, TeamGrants, hash_secret
 from gateway.config.references import check_grants
 from gateway.config.schema import Config
-from gateway.store.rows import new_token
 from translators.errors import Failure
 from translators.items import Json
 
@@ -24,13 +22,6 @@ if TYPE_CHECKING:
     from sqlalchemy import Connection
 
     from gateway.store.sql import AnyRow
-
-
-@dataclass(frozen=True, slots=True)
-class Author:
-    actor: str | None  # The name of a key, or the login that ran a command.
-    via: Literal["api", "cli", "signal"]
-    request_id: str | None = None
 
 
 def create_key(connection: Connection, config: Config, author: Author, body: Json) -> Json:
@@ -95,19 +86,6 @@ def delete_team(connection: Connection, config: Config, author: Author, name: st
     store.teams.remove(connection, name)
     audit(connection, author, "team.delete", name, before)
     return {"object": "team", "id": name, "name": name, "deleted": True}
-
-
-def audit(
-    connection: Connection,
-    author: Author,
-    action: str,
-    name: str | None = None,
-    before: Json | None = None,
-    after: Json | None = None,
-) -> None:
-    heading = {"object": "audit_record", "id": f"audit_{new_token()}", "time": time.time()}
-    change = {"action": action, "name": name, "before": before, "after": after}
-    store.audit.add(connection, heading | asdict(author) | change)
 
 
 def _new_secret() -> str:

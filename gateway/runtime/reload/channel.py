@@ -15,7 +15,7 @@ from multiprocessing.connection import Client, Connection, Listener
 from queue import Empty, SimpleQueue
 from typing import Any
 
-from gateway.accounts.admin.changes import Author
+from gateway.accounts.admin.audit import Author
 from gateway.runtime.process import shutting_down
 from gateway.runtime.reload.coordinator import Coordinator
 from gateway.runtime.reload.orders import LOAD_TIMEOUT, Order, Result, Worker, WorkerLost

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 
-from gateway.accounts.admin.changes import Author
+from gateway.accounts.admin.audit import Author
 from gateway.config.errors import ConfigError
 from gateway.runtime.reload.orders import Conclude, Order, Prepare, Record, Result, Worker, WorkerLost
 from gateway.runtime.reload.version import Version

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from gateway.accounts.admin.changes import Author
+from gateway.accounts.admin.audit import Author
 from gateway.runtime.reload.version import Version
 
 LOAD_TIMEOUT = 60  # Seconds for one worker to import the operator's Python files.

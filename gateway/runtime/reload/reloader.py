@@ -8,7 +8,7 @@ from concurrent.futures import CancelledError
 from dataclasses import asdict, dataclass
 from functools import partial
 
-from gateway.accounts.admin.changes import Author, audit
+from gateway.accounts.admin.audit import Author, audit
 from gateway.config.errors import ConfigError
 from gateway.config.load import Setup
 from gateway.runtime.process import Process

@@ -24,7 +24,7 @@ def answers(gateway, key, routes):
 
 def test_the_document_is_served_and_has_exactly_the_real_routes(gateway, admin):
     assert admin("GET", "/admin/openapi.json") == DOCUMENT
-    served = Api(gateway.app.process, Exposure.LOOPBACK)._router.routes
+    served = Api(gateway.app.process, Exposure.LOOPBACK)._admin_router.routes
     ours = [each for each in served if each.path.startswith(("/admin", "/key"))]
     real = {(method, each.path_format) for each in ours for method in each.methods - {"HEAD"}}
     assert real == {(method, path.removeprefix("/v1")) for method, path in ROUTES}
