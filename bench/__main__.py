@@ -1,4 +1,4 @@
-"""Measure Turngate beside a minimal proxy and LiteLLM, on loopback. Only ratios from one run count."""
+"""Measure Turngate beside a minimal proxy and other gateways. Only ratios from one run count."""
 
 import resource
 import signal
@@ -10,9 +10,10 @@ from time import perf_counter
 
 import uvloop
 
-from bench import loads, peer
+from bench import loads
 from bench.chart import chart
 from bench.client import saturate
+from bench.peers import PEERS
 from bench.processes import CACHE
 from bench.replies import BenchError
 from bench.report import REPORT, Report, figure, machine
@@ -27,7 +28,9 @@ def parse() -> Namespace:
     add(
         "--only", action="append", choices=SECTIONS, metavar="NAME", help=f"repeatable: {', '.join(SECTIONS)}"
     )
-    add("--no-peer", action="store_true", help="neither install nor run LiteLLM")
+    peers = [name.lower() for name in PEERS]
+    add("--without", action="append", default=[], choices=peers, help="neither install nor run this peer")
+    add("--no-peer", action="store_const", dest="without", const=peers, help="leave out every peer")
     add("--rounds", type=int, default=7, help="times that each figure is taken (default 7)")
     add("--seconds", type=float, help="scales each sample (default 1); with --hold, how long (default 60)")
     add("--json", type=Path, default=CACHE / "results.json", metavar="FILE", help="where the results go")
@@ -38,8 +41,8 @@ def parse() -> Namespace:
         "--hold",
         choices=loads.by_name(),
         metavar="LOAD",
-        help="keep one load on the gateway for a profiler: json, stream, agent or deltas, each also after "
-        "responses:, messages: or a wire's name (gemini:agent, messages:gemini:agent); tools; "
+        help="keep one load on the gateway for a profiler: json, stream, agent, cold or deltas, each also "
+        "after responses:, messages: or a wire's name (gemini:agent, messages:gemini:agent); tools; "
         "10x-messages, 10x-tools, 10x-deltas or 10x-text",
     )
     add("--floor", action="store_true", help="with --hold, load the floor instead")
@@ -66,7 +69,7 @@ async def hold(rig: Rig, args: Namespace) -> None:
 
 
 async def measure(rig: Rig, args: Namespace) -> Report:
-    versus = "" if args.no_peer else f", LiteLLM {peer.VERSION}"
+    versus = "".join(f", {name} {PEERS[name].version}" for name in rig.names if name in PEERS)
     report = Report(f"{machine()}{versus}. Medians of {rig.rounds} interleaved rounds.")
     print(f"{report.setting}\n")
     args.json.parent.mkdir(parents=True, exist_ok=True)
@@ -102,7 +105,8 @@ def run(args: Namespace) -> None:
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(max(soft, 4 * STREAMS), hard), hard))
     with ExitStack() as stack:
-        rig = Rig(stack, not args.no_peer, args.rounds, args.seconds)
+        peers = [name for name in PEERS if name.lower() not in args.without]
+        rig = Rig(stack, peers, args.rounds, args.seconds)
         if args.hold:
             uvloop.run(hold(rig, args))
         else:

@@ -2,10 +2,11 @@
 
 from html import escape
 
+from bench.peers import PEERS
 from bench.report import Table, figure
-from bench.rig import FLOOR, PEER, TURNGATE
+from bench.rig import FLOOR, TURNGATE
 
-_PANEL, _LABEL, _BAR, _ROW, _MARGIN = 380, 72, 220, 24, 20
+_PANEL, _LABEL, _BAR, _ROW, _MARGIN = 390, 82, 220, 24, 20
 # The chart paints its own background, so it stays legible when a page's theme is not the system's.
 _STYLE = """
 text { font: 13px system-ui, sans-serif; fill: #1f2328 }
@@ -19,7 +20,7 @@ text { font: 13px system-ui, sans-serif; fill: #1f2328 }
 
 
 def chart(table: Table) -> str:
-    names = [name for name in (FLOOR, TURNGATE, PEER) if name in table.rows]
+    names = [name for name in (FLOOR, TURNGATE, *PEERS) if name in table.rows]
     panel_height = _ROW * (len(names) + 2)
     width, height = 2 * _PANEL + _MARGIN, 52 + panel_height * -(-len(table.columns) // 2)
     title = escape(f"{table.title}: shorter is better")

@@ -23,7 +23,8 @@ class Cue:
 
     @classmethod
     def find(cls, body: bytes) -> Self | None:
-        found = _PATTERN.search(body)
+        """The last cue counts, so that a history can grow without any change to its start."""
+        found = _PATTERN.match(body, body.rfind(b"CUE deltas "))
         return cls(*map(int, found.groups())) if found else None
 
     @property

@@ -8,22 +8,22 @@ from tempfile import TemporaryDirectory, mkdtemp
 
 import yaml
 
-from bench import peer
 from bench.loads import MODEL, OTHER_WIRES, WITH_SERVER_TOOLS
+from bench.peers import PEERS
 from bench.processes import CACHE, ROOT, Server, running
 from gateway.config.grants import hash_secret
 from gateway.config.load import build
 from gateway.store import keys
 from gateway.store.database import Database
 
-FLOOR, PEER, TURNGATE = "Floor", "LiteLLM", "Turngate"
+FLOOR, TURNGATE = "Floor", "Turngate"
 KEY = f"sk-{secrets.token_hex(16)}"
 _OURS = {"PYTHONPATH": str(ROOT)}
 
 
 class Rig:
-    def __init__(self, stack: ExitStack, with_peer: bool, rounds: int, seconds: float) -> None:
-        self.names = [FLOOR, TURNGATE, PEER] if with_peer else [FLOOR, TURNGATE]
+    def __init__(self, stack: ExitStack, peers: list[str], rounds: int, seconds: float) -> None:
+        self.names = [FLOOR, TURNGATE, *peers]
         self.rounds = rounds
         self.seconds = seconds  # The length of one sample.
         self._stack = stack
@@ -42,9 +42,8 @@ class Rig:
 
     def fresh(self, name: str, workers: int = 1) -> AbstractContextManager[Server]:
         folder, origin = Path(mkdtemp(dir=self._folder)), self.provider.origin
-        if name == PEER:
-            peer.install()
-            return peer.start(name, origin, KEY, folder)
+        if name in PEERS:
+            return PEERS[name].start(origin, KEY, folder)
         if name == FLOOR:
             return start_floor(origin, folder)
         return start_turngate(_config(origin), folder, workers)

@@ -5,12 +5,15 @@ from statistics import mean, median
 from bench import loads
 from bench.client import alternate, connect, saturate
 from bench.loads import OTHER_WIRES, Load, Via
+from bench.peers import LITELLM, SWITCHYARD
 from bench.processes import Server
 from bench.report import Limit, Table
-from bench.rig import FLOOR, PEER, TURNGATE, Rig
+from bench.rig import FLOOR, TURNGATE, Rig
 from bench.rounds import medians
 
-COLUMNS = ["Small JSON", "Small stream", "200 KB agent request", "Streamed delta"]
+_JSON, _STREAM, _AGENT, _DELTA = "Small JSON", "Small stream", "200 KB agent request", "Streamed delta"
+COLUMNS = [_JSON, _STREAM, _AGENT, "200 KB, cold", _DELTA]
+_LIMITS = {FLOOR: {_JSON: 1.2, _STREAM: 1.2, _DELTA: 1.2}, SWITCHYARD.name: {_AGENT: 0.8}}
 _SHORT, _LONG, _PACED_CLIENTS = 5, 85, 4
 
 
@@ -19,11 +22,14 @@ async def _costs(
 ) -> tuple[dict[str, list[float]], str]:
     """A row of COLUMNS for each way, and a caveat if there is one."""
     rows: dict[str, list[float]] = {name: [] for name in ways}
+    traffic: dict[str, list[Load]] = {
+        name: [loads.small(via, False), loads.small(via, True), loads.Agents(via), loads.ColdAgents(via)]
+        for name, (_, via) in ways.items()
+    }
 
     async def per_request(case: tuple[str, int]) -> list[float]:
-        server, via = ways[case[0]]
-        load = (loads.small(via, False), loads.small(via, True), loads.agent(via))[case[1]]
-        return [(await saturate(server, load, seconds)).cpu_ms]
+        name, column = case
+        return [(await saturate(ways[name][0], traffic[name][column], seconds)).cpu_ms]
 
     async def delta(name: str) -> list[float]:
         """The difference between a long stream and a short one, which leaves the request's own cost out."""
@@ -32,7 +38,7 @@ async def _costs(
         long = await saturate(server, loads.paced(via, _LONG), 0, _PACED_CLIENTS, warm=False)
         return [(long.cpu_ms - short.cpu_ms) / (_LONG - _SHORT), mean(t.reads for t in long.timings) / _LONG]
 
-    cases = [(name, column) for column in range(3) for name in ways]
+    cases = [(name, column) for column in range(COLUMNS.index(_DELTA)) for name in ways]
     for (name, _), figures in (await medians(rig.rounds, cases, per_request)).items():
         rows[name] += figures
     merged = []
@@ -50,17 +56,21 @@ def _ratios(row: list[float], base: list[float]) -> list[float]:
 
 async def cpu(rig: Rig) -> Table:
     rows, caveat = await _costs(rig, {name: (rig[name], Via()) for name in rig.names}, rig.seconds * 0.7)
-    over_floor = _ratios(rows[TURNGATE], rows[FLOOR])
-    rows[f"{TURNGATE} / {FLOOR}"] = over_floor
-    if PEER in rows:
-        rows[f"{PEER} / {TURNGATE}"] = _ratios(rows[PEER], rows[TURNGATE])
-    targets = [
-        Limit(f"{column}, over the floor", ratio, limit)
-        for column, ratio, limit in zip(COLUMNS, over_floor, (1.5, 1.5, 2, 1.5), strict=True)
-    ]
+    targets = []
+    for name, limits in _LIMITS.items():
+        if name in rows:
+            ratios = rows[f"{TURNGATE} / {name}"] = _ratios(rows[TURNGATE], rows[name])
+            targets += [
+                Limit(f"{column}, over {name}", ratios[COLUMNS.index(column)], limit)
+                for column, limit in limits.items()
+            ]
+    if LITELLM.name in rows:
+        rows[f"{LITELLM.name} / {TURNGATE}"] = _ratios(rows[LITELLM.name], rows[TURNGATE])
     note = (
         "Chat in and Anthropic out, on one worker with 8 clients. The small stream and the agent's reply are "
-        "20 deltas in one write. The last column is one more delta in a stream that has them 10 ms apart."
+        "20 deltas in one write. Each agent request extends one of 8 sessions by a round, and a cold one "
+        "shares nothing with any other. The last column is one more delta in a stream that has them "
+        "10 ms apart."
     )
     return Table("CPU for each request, in ms", COLUMNS, rows, note + caveat, targets)
 
@@ -93,7 +103,7 @@ async def messages(rig: Rig) -> Table:
     models = {"anthropic": loads.MODEL} | {wire: wire for wire in OTHER_WIRES}
 
     async def measure(wire: str) -> list[float]:
-        pair = [loads.agent(Via(surface, models[wire]))[0] for surface in ("chat", "messages")]
+        pair = [loads.agent_request(Via(surface, models[wire])) for surface in ("chat", "messages")]
         chat, other = await alternate(server, pair, 1 + int(40 * rig.seconds))
         ratio = median(_ratios(other, chat))
         return [median(chat), median(other), ratio]

@@ -33,8 +33,8 @@ async def start(rig: Rig) -> Table:
     rows = await medians(rig.rounds, [FLOOR, TURNGATE, _STORED_KEYS, *rig.names[2:]], measure)
     ready, _, memory = rows[TURNGATE]
     targets = [
-        Limit("Ready", ready, 1.5, " s"),
-        Limit("Ready, with keys only in the store", rows[_STORED_KEYS][0], 1.5, " s"),
+        Limit("Ready, over the floor", ready / rows[FLOOR][0], 1.5),
+        Limit("The same with keys only in the store", rows[_STORED_KEYS][0] / rows[FLOOR][0], 1.5),
         Limit("Idle memory", memory, 100, " MB"),
     ]
     note = "Memory is resident, and is read once a request is stored and all that loads late has loaded."

@@ -20,7 +20,7 @@ USAGE = Usage(input=100, output=OUTPUT_TOKENS)
 
 
 def test_the_floor_carries_a_whole_agent_history_to_a_strict_provider(sim, tmp_path):
-    [ask] = loads.agent(loads.Via())
+    ask = loads.agent_request(loads.Via())
     sent = orjson.loads(ask.body)
     sim.script(loads.MODEL, Reply("Once more.", Call("read_1", {"path": "a.py"}), usage=USAGE))
 
@@ -32,8 +32,31 @@ def test_the_floor_carries_a_whole_agent_history_to_a_strict_provider(sim, tmp_p
     [seen] = sim.seen(loads.MODEL)
     assert 190_000 < len(ask.body) < 210_000
     assert seen.results == [message["content"] for message in sent["messages"] if message["role"] == "tool"]
-    assert seen.calls[7] == Call("read_2", {"path": "src/part_7.py", "lines": [1, 90]})
+    assert seen.calls[7] == Call("read_2", {"path": "SESSION_/part_7.py", "lines": [1, 90]})
     assert len(seen.tools) == 20
+
+
+def test_each_agent_request_extends_its_session_by_one_round():
+    agents = loads.Agents(loads.Via())
+    bodies = [request.body for _ in range(16) for request in agents]
+    first, other, second = (orjson.loads(bodies[i]) for i in (0, 1, 8))
+
+    assert len(set(bodies)) == len(bodies)
+    assert 190_000 < sum(map(len, bodies)) / len(bodies) < 210_000
+    assert second == first | {"messages": first["messages"] + second["messages"][-2:]}
+    assert not any(message in other["messages"] for message in first["messages"][2:])
+    assert Cue.find(bodies[8]).results == Cue.find(bodies[0]).results + 1 == 41
+
+
+def test_cold_agent_requests_share_no_round_and_no_schema():
+    cold = loads.ColdAgents(loads.Via())
+    one, other = (orjson.loads(request.body) for _ in range(2) for request in cold)
+
+    assert not any(message in other["messages"] for message in one["messages"][2:])
+    schemas = [
+        {orjson.dumps(tool["function"]["parameters"]) for tool in body["tools"]} for body in (one, other)
+    ]
+    assert not schemas[0] & schemas[1]
 
 
 @pytest.mark.parametrize("wire", WIRES)
@@ -42,10 +65,10 @@ def test_the_agent_request_is_the_same_conversation_through_chat_and_messages(se
     sim.respond(MODELS[wire], Reply(Cue().answer, usage=USAGE))
 
     for surface, path in (("chat", "/v1/chat/completions"), ("messages", "/v1/messages")):
-        [ask] = loads.agent(loads.Via(surface, "agent"))
+        ask = loads.agent_request(loads.Via(surface, "agent"))
         reply = gateway.post(path, orjson.loads(ask.body))
         check(ask, reply.status_code, reply.content)
-        assert 200_000 < len(ask.body) < 203_000
+        assert 199_000 < len(ask.body) < 204_000
 
     chat, messages = sim.seen()
     for field in ("system", "tools", "user_texts", "assistant_texts", "calls", "results"):
