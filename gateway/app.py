@@ -23,6 +23,7 @@ from gateway.runtime.reload.coordinator import Coordinator
 from gateway.runtime.reload.orders import Link
 from gateway.runtime.reload.reloader import Reloader
 from gateway.runtime.reload.version import Version
+from gateway.telemetry.output import drain_standard_streams
 
 SETTLE_TIMEOUT = 10  # Seconds after the drain for turns to be stored and to write their endings.
 WIND_DOWN = SETTLE_TIMEOUT + CLOSE_TIMEOUT  # A process lives at most this long after its drain.
@@ -60,6 +61,7 @@ class App:
     @asynccontextmanager
     async def _lifespan(self, _: object) -> AsyncIterator[None]:
         async with AsyncExitStack() as stack:
+            stack.callback(drain_standard_streams)
             demo = None
             if not self._setup.endpoints:
                 from gateway.demo import with_demo

@@ -39,6 +39,7 @@ class _Contents:
 class StoredKeys:
     def __init__(self, database: Database) -> None:
         self.exist = False  # Revoked keys count too, so that revoking the last does not open the gateway.
+        self._existed_at_start = database.exists
         self._database = database
         self._contents = _Contents()
         self._reading = asyncio.Lock()  # Reads take turns, so that an older one can't undo a newer.
@@ -64,6 +65,11 @@ class StoredKeys:
     def incomplete(self) -> bool:
         """Whether the store may hold keys that this process has never read."""
         return self._contents.version is None and self._database.exists
+
+    @property
+    def unread_since_start(self) -> bool:
+        """Whether the store was there before this process, and has never said if it holds keys."""
+        return self._existed_at_start and self._contents.version is None
 
     def find(self, digest: str) -> Access | None:
         if access := self._contents.by_hash.get(digest):

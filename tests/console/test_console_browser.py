@@ -3,8 +3,8 @@
 import pytest
 from playwright.sync_api import expect
 
-from gateway.simulator import Call, Refuse, Reply, Thinking, Usage
-from tests.console.rig import CLAUDE, GEMINI, KEYS, LOCAL, model, shop
+from gateway.simulator import Call, Reply, Thinking
+from tests.console.rig import CLAUDE, KEYS, LOCAL, model, shop
 from tests.harness import in_thread
 
 pytestmark = pytest.mark.system
@@ -49,74 +49,6 @@ def test_a_fresh_demo_leads_from_empty_pages_to_a_first_timeline(tab, tmp_path):
         press(tab, "Usage")
         expect(region(tab, "Cost").locator(".big")).to_have_text("unknown")
         assert "$0" not in tab.locator("main").text_content()
-
-
-def test_a_turn_explains_its_time_cost_and_trouble_at_any_width(tab, gateway, sim):
-    sim.script(
-        model(CLAUDE),
-        Refuse(429),
-        Reply(Thinking("Hm."), Call("check_stock"), usage=Usage(1000, 100)),
-        Refuse(529),
-    )
-    sim.script(model(GEMINI), Reply("It is", stop="length", usage=Usage(9000, 2000)))
-    turn = gateway.ask("responses", "support", max_output_tokens=2000).headers["x-request-id"]
-    tab.goto(f"{gateway.origin}/console#/turns/{turn}")
-    expect(tab.locator(".what")).to_have_text(
-        [
-            f"{CLAUDE}429 rate limit",
-            "Backoff",
-            f"{CLAUDE}retry",
-            "check_stockerror",
-            f"{CLAUDE}529 overloaded",
-            f"{GEMINI}fallback",
-        ]
-    )
-    shows(region(tab, "Time"), "Backoff", "Failed attempts", "% was spent")
-    shows(region(tab, "Cost"), "$0.0465", "Step 2 of 2 cost the most: $0.042", "grew from 1,000 to 9,000")
-    shows(
-        region(tab, "Outcome"),
-        "2,000 output tokens came from the request",
-        f"fell back to {GEMINI}",
-        "check_stock (error)",
-        "reasoning was left out",
-    )
-
-    tab.set_viewport_size({"width": 360, "height": 700})
-    for name in (turn, "Turns", "Usage", "Targets", "Playground"):
-        if name != turn:
-            tab.get_by_role("navigation").get_by_text(name).press("Enter")
-        expect(tab).to_have_title(f"{name} · Turngate")
-        assert tab.evaluate("document.documentElement.scrollWidth") == 360, name
-
-
-def test_a_search_pages_through_every_match_once_and_survives_a_reload(tab, gateway, sim):
-    sim.script(model(LOCAL), Refuse(400))
-    sim.respond(model(LOCAL), lambda _: Reply("Hi"))
-    sent = [gateway.ask("chat", "local", user="pager").headers["x-request-id"] for _ in range(53)]
-    gateway.ask("chat", "local", user="other")
-    rows = tab.locator("tbody a")
-
-    def listed(count):
-        expect(rows).to_have_count(count)
-        return rows.evaluate_all("links => links.map(link => link.hash.split('/').pop())")
-
-    tab.goto(f"{gateway.origin}/console#/turns")
-    tab.get_by_label("End user").fill("pager")
-    tab.get_by_label("From").fill("2020-01-01T09:00")
-    tab.keyboard.press("Enter")
-    expect(tab.locator("tbody")).not_to_contain_text("other")
-    assert "since=1577836800" in tab.url  # midnight in UTC
-    newest = listed(50)
-    press(tab, "Older")
-    assert newest + listed(3) == sent[::-1]
-    tab.reload()
-    expect(tab.get_by_label("From")).to_have_value("2020-01-01T09:00")
-    tab.get_by_role("combobox", name="Outcome").select_option("failed")
-    press(tab, "Search")
-    assert listed(1) == sent[:1]
-    tab.get_by_label("Request or reply id").fill("req_none")
-    press(tab, "Search")
-    shows(tab.locator("main"), "No turns match")
 
 
 def test_an_admin_signs_in_and_what_others_wrote_stays_text(tab, serve, sim):

@@ -5,6 +5,7 @@ from base64 import urlsafe_b64decode, urlsafe_b64encode
 import orjson
 
 from translators.items import Json, Origin, Reasoning
+from translators.json_text import loads
 from translators.surfaces.fields import get
 
 _ID_PREFIX = "tg1."
@@ -25,7 +26,7 @@ def read_detail(detail: Json) -> Reasoning:
     text = get(detail, "text", str) or get(detail, "summary", str) or ""
     signature = get(detail, "signature", str) or get(detail, "data", str) or ""
     try:
-        form, *origin = map(str, orjson.loads(urlsafe_b64decode(detail["id"].removeprefix(_ID_PREFIX))))
+        form, *origin = map(str, loads(urlsafe_b64decode(detail["id"].removeprefix(_ID_PREFIX))))
         return Reasoning(text, signature, form, Origin(*origin))
     except (ValueError, LookupError, TypeError, AttributeError):
         return Reasoning(text, signature)
