@@ -1,6 +1,6 @@
 """The transcript and the request around it, in a form that belongs to no API or provider.
 
-Apart from `exact`, `unsigned` and `receipts`, nothing here is changed once it is built; use
+Apart from `exact`, `unsigned`, `receipts` and `parsed`, nothing here is changed once it is built; use
 `dataclasses.replace`. The classes are not frozen only because frozen ones are three times slower to make, and
 a history makes hundreds.
 """
@@ -99,8 +99,14 @@ class Call(_Item):
     native_id: str = ""  # The provider's id for the call, if the client was shown another.
     cache: Json | None = None
     namespace: str = ""  # The provider put the tool in this namespace when a result loaded it.
-    # The arguments as an object, if the client sent them so. `replace` clears it, so it is never stale.
+    # The arguments as an object, once they have been read. `replace` clears it, so it is never stale.
     parsed: Json | None = field(default=None, init=False, compare=False, repr=False)
+
+    def input(self) -> Json | None:
+        """The arguments, or None unless they are a JSON object. Callers share it, and must not change it."""
+        if self.parsed is None:
+            self.parsed = parse_arguments(self.arguments)
+        return self.parsed
 
 
 @dataclass(slots=True)
@@ -245,7 +251,7 @@ def only_text(parts: list[Part]) -> bool:
 
 def without_blanks(parts: list[Part]) -> list[Part]:
     """Leave out blank text, which Anthropic and Bedrock refuse."""
-    return [part for part in parts if not isinstance(part, Text) or (part.text and not part.text.isspace())]
+    return [part for part in parts if type(part) is not Text or (part.text and not part.text.isspace())]
 
 
 def contents_of(parts: list[Part]) -> list[str]:

@@ -76,13 +76,13 @@ def _marked(tools: list[Tool], system: list[Part], runs: list[Run]) -> list[_Pos
     positions += [(system, i) for i, part in enumerate(system) if part.cache]
     for run in runs:
         for index, item in enumerate(run.items):
-            if isinstance(item, Message):
+            if type(item) is Message:
                 for part in item.parts:
                     if part.cache:
                         parts = _copy_parts(run, index, item)
                         positions += [(parts, i) for i, each in enumerate(parts) if each.cache]
                         break
-            elif isinstance(item, Call | Result) and item.cache:
+            elif (type(item) is Call or type(item) is Result) and item.cache:
                 positions.append((run.items, index))
     return positions
 

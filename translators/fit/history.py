@@ -28,7 +28,6 @@ from translators.items import (
     Tool,
     contents_of,
     only_text,
-    parse_arguments,
     parts_of,
     text_of,
     to_json,
@@ -39,6 +38,7 @@ from translators.transcript.compaction import is_openais
 
 NO_RESULT = "This call was interrupted and has no result."
 _LEGAL_IDS = {"any": re.compile(r"[!-~]{1,40}"), "nine": re.compile(r"[a-zA-Z0-9]{9}")}
+_OPAQUE = frozenset((Reasoning, Native))
 _PLAIN_ID = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 
 
@@ -64,23 +64,24 @@ def split_system(items: list[Item]) -> tuple[list[Part], list[Item]]:
 def repair(items: list[Item], target: Target, warnings: Warnings) -> list[Run]:
     """Alternating runs, in which every call has a legal id, JSON arguments and one result."""
     results, orphans = _match_results(items)
+    free_roles, id_style = target.profile.free_roles, target.profile.call_ids
     used_ids: set[str] = set()
     runs: list[Run] = []
     pending_results: list[Item] = []
     for index, item in enumerate(items):
         by_model = True
-        if isinstance(item, Message):
-            message = _message(item, target.profile.free_roles)
+        if type(item) is Message:
+            message = _message(item, free_roles)
             if message is None:
                 continue
-            if item.name and not (target.profile.free_roles and target.profile.message_names):
+            if item.name and not (free_roles and target.profile.message_names):
                 warnings.adapted("messages.name", f"{target.model} takes no names on messages")
             item, by_model = message, message.role == "assistant"
-        elif isinstance(item, Call):
-            call_id = _legal_id(item, target.profile.call_ids, used_ids)
+        elif type(item) is Call:
+            call_id = _legal_id(item, id_style, used_ids)
             item, result = _repair_call(item, results.get(index), call_id, warnings)
             pending_results.append(result)
-        elif isinstance(item, Result):
+        elif type(item) is Result:
             if index not in orphans:
                 _flush_results(runs, pending_results)
                 continue
@@ -137,18 +138,18 @@ def _match_results(items: list[Item]) -> tuple[dict[int, Result], set[int]]:
     orphans: set[int] = set()
     run_start = 0
     for index, item in enumerate(items):
-        if isinstance(item, Call):
+        if type(item) is Call:
             queue = waiting.setdefault(item.id, [])
             if queue and queue[0] < run_start:
                 queue.clear()
             queue.append(index)
-        elif isinstance(item, Result):
+        elif type(item) is Result:
             run_start = index
             if queue := waiting.get(item.call_id, []):
                 results[queue.pop(0)] = item
             else:
                 orphans.add(index)
-        elif isinstance(item, Message) and item.role == "user":
+        elif type(item) is Message and item.role == "user":
             run_start = index
     return results, orphans
 
@@ -157,7 +158,7 @@ def _repair_call(call: Call, result: Result | None, sent_id: str, warnings: Warn
     if result is None:
         warnings.note(f"history: the call '{call.id}' has no result; the model was told so")
         result = Result(call.id, [Text(NO_RESULT)], error=True)
-    if call.parsed is None and parse_arguments(call.arguments) is None:
+    if call.input() is None:
         call = replace(call, arguments=_as_object(call, warnings))
     elif not call.arguments:
         call = replace(call, arguments="{}")
@@ -199,11 +200,12 @@ def _legal_id(call: Call, style: str, used: set[str]) -> str:
 
 
 def use_wire_names(runs: list[Run], toolset: Toolset) -> None:
+    unchanged = {tool.name for tool in toolset.tools if tool.name not in toolset.aliases}
     for run in runs:
         for index, item in enumerate(run.items):
-            if isinstance(item, Call):
+            if type(item) is Call and item.name not in unchanged:
                 run.items[index] = toolset.wire_call(item)
-            elif isinstance(item, Result) and item.loads:
+            elif type(item) is Result and item.loads:
                 run.items[index] = replace(item, loads=[wire_name(name) for name in item.loads])
 
 
@@ -235,7 +237,7 @@ def _hashed_fields(item: Item) -> object:
         return [item.role, contents_of(item.parts)]
     if isinstance(item, Call):
         # The arguments are parsed, since clients re-serialise them.
-        return [item.id, item.name, item.parsed or parse_arguments(item.arguments)]
+        return [item.id, item.name, item.input()]
     if isinstance(item, Result):
         return [item.call_id, contents_of(item.parts), item.error, item.loads]
     if isinstance(item, Reasoning):
@@ -246,7 +248,7 @@ def _hashed_fields(item: Item) -> object:
 def drop_stale(runs: list[Run], prefix: PrefixHash, target: Target, warnings: Warnings) -> None:
     """Leave out opaque items that this target did not make, or made after a different prompt."""
     for index, run in enumerate(runs):
-        if run.carried or not run.by_model:
+        if run.carried or not run.by_model or _OPAQUE.isdisjoint(map(type, run.items)):
             continue
         kept = []
         for item in run.items:

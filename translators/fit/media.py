@@ -39,6 +39,8 @@ class NeedsFetch(Unsupported):
 
 
 def place_media(runs: list[Run], target: Target, fetched: Mapping[str, Media], warnings: Warnings) -> None:
+    if not _has_media(runs):
+        return
     placer = _Placer(target, fetched, warnings)
     for run in runs:
         placer.answered = run is not runs[-1]
@@ -52,6 +54,16 @@ def place_media(runs: list[Run], target: Target, fetched: Mapping[str, Media], w
         raise NeedsFetch(list(placer.missing), target.model)
     if placer.has_documents and not target.profile.documents_beside_results:
         runs[:] = [each for run in runs for each in _documents_apart(run)]
+
+
+def _has_media(runs: list[Run]) -> bool:
+    return Media in [
+        type(part)
+        for run in runs
+        for item in run.items
+        if type(item) is Message or type(item) is Result
+        for part in item.parts
+    ]
 
 
 def _documents_apart(run: Run) -> list[Run]:

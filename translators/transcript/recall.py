@@ -22,7 +22,6 @@ from translators.items import (
     Result,
     Text,
     contents_of,
-    parse_arguments,
 )
 
 # pydantic-ai sends reasoning back inside the text.
@@ -149,7 +148,7 @@ def merge_sealed(sent: list[Item], sealed: list[Item]) -> list[Item]:
 
 def _call_key(call: Call) -> tuple[str, Json | None]:
     """A call's name and parsed arguments, which stay the same when a client re-serialises the JSON."""
-    return call.name, parse_arguments(call.arguments)
+    return call.name, call.input()
 
 
 def _no_spaces(text: str) -> str:

@@ -111,7 +111,7 @@ def head_and_tail(text: str, limit: int) -> str:
 
 def size(item: Item) -> int:
     """Roughly how many characters of prompt an item takes."""
-    if isinstance(item, Message | Result):
+    if type(item) is Message or type(item) is Result:
         return 16 + sum([len(part.text) if isinstance(part, Text) else _MEDIA_SIZE for part in item.parts])
     if isinstance(item, Call):
         return 32 + len(item.name) + len(item.arguments)

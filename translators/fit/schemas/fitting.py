@@ -52,7 +52,7 @@ class Fitted:
     moved: dict[str, None] = field(default_factory=dict)  # Keywords that no longer hold as they did.
     merged: bool = False  # The root accepts more, now that it is one object.
     inexpressible: str = ""  # What the model can't enforce, if it was asked to. The schema is then loose.
-    optional: int = 0
+    optional: int = 0  # This and `unions` count properties, in an enforced schema only.
     unions: int = 0
 
 
@@ -107,7 +107,8 @@ def _fit(original: Json, use: Use, enforced: bool, dialect: Dialect) -> Fitted:
             respelt |= normal is not original  # A grammar follows only references to top-level definitions.
         except Inexpressible as what:
             out.inexpressible = str(what)
-    out.optional, out.unions = count_properties(schema)
+    if enforced:
+        out.optional, out.unions = count_properties(schema)
     if respelt or schema != normal:
         out.schema = rewrite(schema, _without_draft)
     return out

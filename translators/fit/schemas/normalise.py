@@ -40,6 +40,10 @@ _KINDS: dict[str, type] = {
     **dict.fromkeys(("enum", "examples"), list),
 }
 _NEVER_NULL = _NUMBERS | _COUNTS | SINGLE | LISTED | NAMED | {*_KINDS, "type", "required"}
+_PLAIN = _COUNTS | {
+    *("type", "title", "description", "default", "enum", "const", "format", "pattern", "minimum", "maximum"),
+    *("properties", "required", "additionalProperties", "items", "anyOf", "$schema"),
+}
 _NULLABLE = ("nullable", "x-nullable")
 _MAY_REFUSE_NULL = frozenset(("$ref", "allOf", "oneOf", "const", "not", "if"))
 _ANCHOR = re.compile(r"[a-zA-Z_][a-zA-Z0-9_.-]*").fullmatch
@@ -51,6 +55,8 @@ def normalise(schema: Json, unreadable: dict[str, None]) -> tuple[Json, bool]:
 
     A keyword that has no meaning in any dialect moves into the description, and is added to `unreadable`.
     """
+    if all(map(_is_plain, walk(schema))):
+        return schema, False
     anchored = hoisted(schema)
     respelt = rewrite(anchored, _respell)
     out = loosen(respelt, lambda node: _malformed(node, respelt), unreadable)
@@ -59,6 +65,14 @@ def normalise(schema: Json, unreadable: dict[str, None]) -> tuple[Json, bool]:
         _respell(n) is not n or _malformed(n, schema) for n in walk(schema)
     )
     return out, mended or out is not anchored
+
+
+def _is_plain(node: Json) -> bool:
+    """Whether a node is well formed, and has only keywords that every dialect reads alike.
+
+    Most tools' schemas are plain throughout, and finding that out is far quicker than respelling them.
+    """
+    return node.keys() <= _PLAIN and type(node.get("type")) is not list and not _malformed(node, node)
 
 
 def _respell(node: Json) -> Json:
@@ -180,7 +194,7 @@ def _well_formed(key: str, value: Any, root: Json) -> bool:
 
 
 def _is_schema(value: Any) -> bool:
-    return isinstance(value, dict | bool)
+    return isinstance(value, (dict, bool))
 
 
 def _are_names(value: Any) -> bool:

@@ -13,7 +13,6 @@ from translators.items import (
     Result,
     Text,
     Tool,
-    parse_arguments,
     without_blanks,
 )
 
@@ -45,13 +44,13 @@ def messages_json(runs: list[Run], prompt: Prompt) -> list[Json]:
     for run in runs:
         blocks: list[Json] = []
         for item in run.items:
-            if isinstance(item, Message):
-                blocks += [part_json(part) for part in item.parts]
-            elif isinstance(item, Result):
+            if type(item) is Message:
+                blocks += map(part_json, item.parts)
+            elif type(item) is Result:
                 blocks.append(_result(item, set() if item.call_id in direct else deferred))
             else:
                 blocks.append(_block(item))
-                if isinstance(item, Call) and item.name in deferred:
+                if type(item) is Call and item.name in deferred:
                     direct.add(item.id)
         if run.by_model:
             while len(blocks) > 1 and blocks[-1]["type"] in ("thinking", "redacted_thinking"):
@@ -66,8 +65,7 @@ def messages_json(runs: list[Run], prompt: Prompt) -> list[Json]:
 
 def _block(item: Item) -> Json:
     if isinstance(item, Call):
-        arguments = parse_arguments(item.arguments)
-        block = {"type": "tool_use", "id": item.id, "name": item.name, "input": arguments}
+        block = {"type": "tool_use", "id": item.id, "name": item.name, "input": item.input()}
         return {**block, "cache_control": item.cache} if item.cache else block
     if isinstance(item, Native):
         return item.block

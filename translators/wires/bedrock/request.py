@@ -15,7 +15,6 @@ from translators.items import (
     Reasoning,
     Result,
     Text,
-    parse_arguments,
     to_json,
     without_blanks,
 )
@@ -139,7 +138,7 @@ class _Writer:
     def _call(self, call: Call) -> Json:
         if not self.has_tools:
             return {"text": f"<tool_call name={to_json(call.name)}>{call.arguments}</tool_call>"}
-        arguments = call.parsed or parse_arguments(call.arguments)
+        arguments = call.input()
         use = {"toolUseId": call.id, "name": call.name, "input": arguments}
         return {"toolUse": use}
 

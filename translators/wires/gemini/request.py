@@ -17,7 +17,6 @@ from translators.items import (
     Reasoning,
     Result,
     Text,
-    parse_arguments,
     parts_of,
     text_of,
 )
@@ -130,7 +129,7 @@ def _model_parts(items: list[Item], profile: Profile) -> list[Json]:
     text_signature = ""
     for item in items:
         if isinstance(item, Call):
-            call = {"name": item.name, "args": item.parsed or parse_arguments(item.arguments)}
+            call = {"name": item.name, "args": item.input()}
             parts.append({"functionCall": call if profile.call_ids == "none" else {"id": item.id, **call}})
             stand_in = _PLACEHOLDER if profile.needs_signature and not calls else ""
             if signature := signed.get(f"call:{calls}") or stand_in:
