@@ -1,8 +1,11 @@
 """Read JSON as real clients and models write it."""
 
+import gc
 import json
 import re
+from collections.abc import Iterator
 from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 import orjson
@@ -10,6 +13,7 @@ import orjson
 MAX_VALUES = 1_000_000  # Parsed, a value takes up to a hundred bytes, however few it took as text.
 _SCAN = 1 << 20
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'",[{'))
+_MAX_LEVELS = 200  # This leaves room for the levels that a request or a reply puts around a value.
 _DIGITS_AS_ZEROS = bytes.maketrans(b"123456789", b"000000000")
 _LONG_NUMBER = b"0" * 19
 # An escaped backslash or a whole surrogate pair is captured, so that only half of a pair is left over.
@@ -59,11 +63,25 @@ def loads_exact(data: bytes, max_values: int = MAX_VALUES) -> Any:
     """Like `loads`, for text that may hold a tool's arguments, and so an integer beyond 64 bits.
 
     orjson would round such an integer. It becomes a fragment, which orjson writes back digit for digit.
+    orjson also reads deeper text than it can write, and such text raises `RecursionError`.
     """
     value = loads(data, max_values)
+    if len(data) > 2 * _MAX_LEVELS and too_deep(value, _MAX_LEVELS):
+        raise RecursionError(f"JSON is nested more than {_MAX_LEVELS} levels deep")
     if _LONG_NUMBER not in data.translate(_DIGITS_AS_ZEROS):
         return value
     return json.loads(whole_characters(data), parse_int=_integer)
+
+
+def levels(value: Any) -> Iterator[list[Any]]:
+    """The values at each depth. The collector lists them far faster than Python can, and reads no text."""
+    level = [value]
+    while level := gc.get_referents(*level):
+        yield level
+
+
+def too_deep(value: Any, limit: int) -> bool:
+    return any(islice(levels(value), limit, None))
 
 
 def whole_characters(data: bytes) -> bytes:

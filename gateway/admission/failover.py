@@ -31,6 +31,26 @@ class Failover:
         self.waited = 0.0
         self._plan = plan
         self._overflow = list(plan.overflow_routes)
+        self._blamed: set[str] | None = None  # Branches share this, since they are one request.
+
+    def branch(self) -> "Failover":
+        """A failover for one of several calls that run at once. `join` must follow."""
+        branch = Failover(self._plan)
+        branch._blamed = self._blamed = self._blamed if self._blamed is not None else set()
+        return branch
+
+    def join(self, branches: list["Failover"]) -> None:
+        """Take over what the branches have spent. Their steps are numbered as if they had run in turn."""
+        for branch in branches:
+            steps = self.attempts[-1].step if self.attempts else 0
+            for attempt in branch.attempts:
+                attempt.step += steps
+            self.attempts += branch.attempts
+            self.usage.add(branch.usage)
+            self.waited = max(self.waited, branch.waited)
+        # If one of them failed, the ending must name its target.
+        lasts = [branch.last for branch in branches if branch.last]
+        self.last = min(lasts, key=lambda last: last.result in ("ok", "cancelled"), default=None)
 
     def prefer(self, name: str) -> None:
         self.routes.sort(key=lambda route: route.name != name)
@@ -43,13 +63,13 @@ class Failover:
         plan, warnings = self._plan, self._plan.request.warnings
         health, metrics = plan.process.health, plan.process.metrics
         if len(self.routes) > 1 and not self.attempts:
-            self.routes = health.order(self.routes, may_probe)
-        overflow = health.order(self._overflow, may_probe=False) if self._overflow else ()
+            self.routes = health.order(self.routes, plan.access.name, may_probe)
+        overflow = health.order(self._overflow, plan.access.name, may_probe=False) if self._overflow else ()
         queue = RetryQueue(self.routes, plan.snapshot.config.retry, metrics, overflow)
         # A timeout that the request shortened is not the target's fault.
         operators_timeouts = _TIMEOUTS.isdisjoint(plan.request.limits)
         # A target is blamed only once, or one request's retries could start its cooldown.
-        blamed: set[str] = set()
+        blamed = set() if self._blamed is None else self._blamed
         tried: set[str] = set()
         try:
             while True:
@@ -69,7 +89,7 @@ class Failover:
                     attempt.targets_fault = at_fault
                     if at_fault and route.name not in blamed:
                         blamed.add(route.name)
-                        health.failed(route)
+                        health.failed(route, attempt.result)
                     if attempt.sent:
                         raise
                     await queue.after(failure)
@@ -96,6 +116,11 @@ class Failover:
             attempt.result = "ok"
         except Failure as failure:
             attempt.result = failure.reason if isinstance(failure, ProviderFailure) else "unsupported"
+            raise
+        except asyncio.CancelledError:
+            if attempt.first_output is None:
+                waited = clock() - attempt.started
+                self._plan.process.health.abandoned(attempt.route, self._plan.access.name, waited)
             raise
         finally:
             attempt.seconds = clock() - attempt.started

@@ -16,6 +16,7 @@ from translators.transcript.recall import (
     has_our_calls,
     is_unedited,
     restore_reply,
+    with_ids_of,
 )
 
 _MISS = "history: an earlier reply was not recalled, so any tool rounds and reasoning in it are missing"
@@ -58,17 +59,24 @@ class Recall:
         self._plan = plan
         self._policy = policy
         self._digest: Digest | None = None
+        # Without ids, a call's reasoning is found by digest. With no server tools it comes of the history
+        # alone, so any reply that has that digest will do, whoever the end user is, and the latest is kept.
+        self.any_will_do = False
 
     async def restore(self, items: list[Item], has_servers: bool) -> list[Item]:
         plan, grants = self._plan, self._plan.access.grants
-        if not plan.snapshot.config.recall or not (has_servers or has_our_calls(items)):
+        lacks_ids = plan.request.calls_lack_ids
+        if not plan.snapshot.config.recall or not (has_servers or lacks_ids or has_our_calls(items)):
             return items
+        self.any_will_do = lacks_ids and not has_servers
         spans = find_replies(items)
         shown = plan.guards.as_shown(items) if plan.guards else items
         # Without a known person, two people with the same history would get each other's rounds.
-        if has_servers and (plan.request.user or grants is None or grants.single_user):
+        if self.any_will_do or (has_servers and (plan.request.user or grants is None or grants.single_user)):
             self._digest = Digest(shown, spans)
         spans = [span for span in spans if not any(item.exact for item in items[span.start : span.end])]
+        if self.any_will_do:
+            spans = [span for span in spans if Call in map(type, items[span.start : span.end])]
         wanted = [span for span in spans if span.tokens or span.digest]
         # A client that carries its rounds would have sent them, so a reply without any had none.
         carried = self._policy.rounds is Rounds.CLIENT
@@ -85,6 +93,8 @@ class Recall:
                     plan.request.warnings.note(_MISS)
             elif native := [item for (packed,) in saved for item in unpack(orjson.loads(packed))]:
                 end = _end_of_saved(items, span, native)
+                if lacks_ids and not span.tokens:
+                    native = with_ids_of(items[span.start : end], native)
                 history += items[position : span.start]
                 history += await self._restore_reply(items[span.start : end], shown[span.start : end], native)
                 position = end
@@ -108,7 +118,8 @@ class Recall:
         try:
             for row in await database.read(store.recall.find, self._plan.owner, tokens, digests):
                 for handle in (row.id, row.digest):
-                    found.setdefault(handle, set()).add(row.transcript)
+                    if not (self.any_will_do and handle in found):
+                        found.setdefault(handle, set()).add(row.transcript)
         except StoreFailure as failure:
             self._plan.request.warnings.note(f"history: nothing was recalled. {failure.message}")
         return found
@@ -117,6 +128,8 @@ class Recall:
         """A reply with nothing hidden leaves only its digest, so that a later turn gives no warning."""
         hidden = is_hidden(new_items, self._plan.request)
         client_calls = [item for item in new_items if isinstance(item, Call) and not item.server]
+        if self.any_will_do and not client_calls:
+            return None
         digest = self._digest.add_reply(text, client_calls) if self._digest else None
         findable = bool(digest or client_calls or self._policy.client_returns_ids)
         if not ((hidden and findable) or (digest and new_items)):

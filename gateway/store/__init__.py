@@ -11,16 +11,19 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 __all__ = [
+    "attempts",
     "audit",
     "background",
     "cleanup",
     "conversations",
     "engine",
+    "files",
     "keys",
     "ledger",
     "recall",
     "reports",
     "responses",
+    "sessions",
     "teams",
 ]
 _loading = threading.RLock()  # Two threads can deadlock in SQLAlchemy's circular imports.
@@ -41,16 +44,19 @@ def preload() -> None:
 
 if TYPE_CHECKING:
     from gateway.store import (
+        attempts,
         audit,
         background,
         cleanup,
         conversations,
         engine,
+        files,
         keys,
         ledger,
         recall,
         reports,
         responses,
+        sessions,
         teams,
     )
 else:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from sqlalchemy import ColumnElement, Connection, delete, insert, or_, select
+from sqlalchemy import ColumnElement, Connection, delete, insert, or_, select, update
 
 from gateway.store.rows import Owner
 from gateway.store.sql import AnyRow, live
@@ -15,6 +15,13 @@ MAX_LOOKUPS = 5000
 
 def add(connection: Connection, row: Json) -> None:
     connection.execute(insert(recall), row)
+
+
+def supersede(connection: Connection, owner: Owner, digest: str) -> None:
+    """Make the replies with this digest unfindable by it. Their rows stay, for their upstream ids."""
+    c = recall.c
+    mine = (c.owner == owner.key, c.end_user == owner.user)
+    connection.execute(update(recall).where(c.digest == digest, *mine).values(digest=None))
 
 
 def find(connection: Connection, owner: Owner, tokens: list[str], digests: list[str]) -> Sequence[AnyRow]:

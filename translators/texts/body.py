@@ -16,7 +16,7 @@ _IDENTITIES = frozenset(("model", "models", "user", "safety_identifier"))
 _DECLARATIONS = frozenset(
     """tools tool_choice functions mcp_servers response_format text output_config output_format reasoning
     thinking context_management include modalities turn stream_options fallbacks container conversation
-    cache_control prompt_cache_options moderation audio web_search_options""".split()  # noqa: SIM905
+    cache_control prompt_cache_options moderation audio web_search_options function_call""".split()  # noqa: SIM905
 )
 _PROSE = frozenset(
     """description server_description title $comment instructions default example examples input_examples
@@ -71,7 +71,7 @@ def _breaks_signature(old: Any, new: Any) -> bool:
 
 def _author_of(holder: Json) -> Author | None:
     role, kind = holder.get("role"), str(holder.get("type"))
-    if role == "tool" or kind.endswith(("tool_result", "_output")):
+    if role in ("tool", "function") or kind.endswith(("tool_result", "_output")):
         return "tool"
     if role == "assistant" or kind.endswith(("reasoning", "_call", "_approval_request")):
         return "model"

@@ -155,7 +155,7 @@ class Step:
             raise ValueError("a call needs a name")
         self.flush()
         self.begun = True
-        item = Call(str(call_id or ""), self.tool_name(name), "")
+        item = Call(as_text(call_id or ""), self.tool_name(name), "")
         call = OpenCall(len(self._calls), item, self.events)
         self.items.append(item)
         self._calls.append(call)
@@ -181,6 +181,8 @@ class Step:
         self.items = [item for item in self.items if item is not call.item]
 
     def media(self, media: Media) -> None:
+        for field in (media.mime, media.data, media.url):
+            _string(field)
         self.flush()
         self.items.append(Message("assistant", [media]))
         self.events.append(ev.Generated(media))

@@ -6,6 +6,7 @@ from dataclasses import replace
 from translators.errors import Invalid
 from translators.events import Ending, Event, ToolsListed
 from translators.items import Json, Message
+from translators.surfaces.chat.functions import pair_results
 from translators.surfaces.chat.reply import ChatReply
 from translators.surfaces.fields import each, get
 from translators.surfaces.request import ClientRequest, History, HistoryRef
@@ -39,6 +40,8 @@ def join_history(request: ClientRequest, history: History, seal: Seal) -> None:
     if not (stored or new):
         raise Invalid("messages", "must not be empty")
     stored_system = read_input(request, {}, "input", seal, history.system)
+    if request.calls_lack_ids:
+        pair_results([*stored, *new])
     request.new_input = from_transcript(new)
     request.new_system = from_transcript(system) if system != stored_system else []
     request.for_model.items = [*(system or stored_system), *stored, *new]
