@@ -27,7 +27,7 @@ _FINISH = update(batch_lines).where(
 _COUNT = (
     update(batches)
     .where(_held)
-    .values({name: _c[name] + bindparam(f"add_{name}") for name in Counts._fields})
+    .values({name: _c[name] + bindparam(f"add_{name}") for name in Counts._fields}).returning(_c.cancelling_at)
 )
 
 
@@ -155,15 +155,16 @@ def drop_job(connection: Connection, holder: str, batch: StoredBatch, job_id: st
 
 
 def finish(
-    connection: Connection, holder: str, batch_id: str, line: Line, result: bytes, add: Counts
-) -> None:
-    """Put a line's result in the place of its request. Doing so again changes nothing."""
+    connection: Connection, holder: str, batch_id: str, line: Line, result: bytes, add: Counts) -> float | None:
+    """Put a line's result in the place of its request, once. Returns when the batch was cancelled."""
     which = {"batch": batch_id, "line": line.number, "was": line.state}
     done = {"state": COMPLETED if add.completed else FAILED, "data": result}
     is_new = connection.execute(_FINISH, which | done).rowcount
     added = {f"add_{name}": count * is_new for name, count in add._asdict().items()}
-    if not connection.execute(_COUNT, {"batch": batch_id, "holder": holder, **added}).rowcount:
+    if not (row := connection.execute(_COUNT, {"batch": batch_id, "holder": holder, **added}).first()):
         raise LeaseLost
+    cancelling_at: float | None = row.cancelling_at
+    return cancelling_at
 
 
 def empty_lines(connection: Connection, batch_id: str, after: int) -> int | None:

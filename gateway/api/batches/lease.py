@@ -2,7 +2,9 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
+from functools import partial
+from typing import TypeVar
 from contextlib import suppress
 from enum import StrEnum
 
@@ -14,6 +16,8 @@ from gateway.runtime.process import Process
 from gateway.store.batch_rows import Line, StoredBatch
 from gateway.store.database import StoreFailure
 from translators.errors import Failure
+
+T = TypeVar("T")
 
 
 class Status(StrEnum):
@@ -74,18 +78,23 @@ class Lease:
 
     async def lines(self, state: str | None) -> AsyncIterator[Line]:
         after = 0
-        while page := await self.database.read(store.batches.lines, self.batch.id, state, after):
+        while page := await _patiently(partial(self.database.read, store.batches.lines, self.batch.id, state, after)):
             after = page[-1].number
             for line in page:
                 yield line
 
     async def finish(self, line: Line, result: Result) -> None:
-        """The result has been paid for, so it waits for a store that is unavailable."""
-        while True:
-            with suppress(StoreFailure):
-                await self.database.write(store.batches.finish, self.holder, self.batch.id, line, *result)
-                return
-            await asyncio.sleep(1)
+        write = partial(self.database.write, store.batches.finish, self.holder, self.batch.id, line, *result)
+        self.batch.cancelling_at = await _patiently(write)
+        self.review()
 
     async def save(self) -> None:
         await self.database.write(store.batches.save, self.holder, self.batch)
+
+
+async def _patiently(query: Callable[[], Awaitable[T]]) -> T:
+    """Wait for a store that is unavailable, since giving up would lose results that have been paid for."""
+    while True:
+        with suppress(StoreFailure):
+            return await query()
+        await asyncio.sleep(1)

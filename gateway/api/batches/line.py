@@ -65,6 +65,8 @@ class LineRequest(RequestContext):
             return delay_after(failure.status, failure.code, failure.headers) or await self.refuse(failure)
         reply = self._reply
         code = "" if reply.status == 200 else orjson.loads(reply.body)["error"]["code"]
+        if code == "store_unavailable":  # The model has answered, and another try would be billed too.
+            return self.result()
         return delay_after(reply.status, code, reply.headers) or self.result()
 
     async def refuse(self, failure: Failure) -> Result:

@@ -13,8 +13,8 @@ from gateway.store.rows import Owner
 from translators.errors import Failure, Invalid
 from translators.items import Json
 from translators.surfaces.common import read_metadata
+from translators.surfaces.file_api import FileApi
 from translators.surfaces.fields import inside, need, number, one_of
-from translators.surfaces.responses.listing import list_of
 
 WINDOW = 24 * 3600
 _MAX_METADATA = 16 * (64 + 512)
@@ -73,7 +73,7 @@ async def list_batches(context: RequestContext) -> Json:
     if not (re.fullmatch("[0-9]{1,3}", asked) and 1 <= (limit := int(asked)) <= 100):
         raise Invalid("limit", "must be from 1 to 100")
     found = await context.database.read(store.batches.page, context.key, after and valid_id(after), limit + 1)
-    return list_of([*map(_describe, found[:limit])], len(found) > limit)
+    return FileApi().page([*map(_describe, found[:limit])], len(found) > limit)
 
 
 async def cancel(context: RequestContext) -> Json:
