@@ -3,6 +3,7 @@
 Wires produce the events from `TextDelta` to `NativeBlock`, and the engine the rest. Surfaces render them.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 
@@ -319,3 +320,4 @@ class Ending:
     last_usage: Usage | None = None  # This is the last step's part of `usage`.
     conversation: Json | None = None  # The ids of the conversation and of this reply in it.
     ended_at: int | None = None  # In seconds since the epoch.
+    choices: Sequence["Ending"] = ()  # How each choice ended, if the turn had several.

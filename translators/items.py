@@ -196,6 +196,7 @@ class Request:
     forced_server: str = ""  # The label of the server whose tool must be called, if the client named one.
     allowed_tools: frozenset[str] | None = None  # The model may call only these of `tools`.
     parallel_calls: bool = True
+    one_call: bool = False  # The reply has room for one call, so the gateway leaves out any others.
     max_tokens: int | None = None
     effort: str = ""  # One of EFFORTS, or empty for the model's default.
     budget: int | None = None  # The client's limit on reasoning tokens.
