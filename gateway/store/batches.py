@@ -27,7 +27,8 @@ _FINISH = update(batch_lines).where(
 _COUNT = (
     update(batches)
     .where(_held)
-    .values({name: _c[name] + bindparam(f"add_{name}") for name in Counts._fields}).returning(_c.cancelling_at)
+    .values({name: _c[name] + bindparam(f"add_{name}") for name in Counts._fields})
+    .returning(_c.cancelling_at)
 )
 
 
@@ -155,7 +156,8 @@ def drop_job(connection: Connection, holder: str, batch: StoredBatch, job_id: st
 
 
 def finish(
-    connection: Connection, holder: str, batch_id: str, line: Line, result: bytes, add: Counts) -> float | None:
+    connection: Connection, holder: str, batch_id: str, line: Line, result: bytes, add: Counts
+) -> float | None:
     """Put a line's result in the place of its request, once. Returns when the batch was cancelled."""
     which = {"batch": batch_id, "line": line.number, "was": line.state}
     done = {"state": COMPLETED if add.completed else FAILED, "data": result}

@@ -12,12 +12,17 @@ def open_gateway(store, sim):  # noqa: F811
     for model in MODELS.values():
         sim.respond(model, echo)
     usual = providers(sim.origin)
-    hosts = usual | {"openai": usual["openai-responses"], "openai-by-chat": usual["openai-chat"] | {"preset": "openai"}}
+    hosts = usual | {
+        "openai": usual["openai-responses"],
+        "openai-by-chat": usual["openai-chat"] | {"preset": "openai"},
+    }
 
     def start(grants=None, **sections):
         keys = store.config()["keys"] | {"a": {"secret": KEY, **(grants or {})}}
         prices = {"*": {"input": 1000, "output": 2000}}
-        gateway = store.serve(**{"providers": hosts, "batches": FAST, "prices": prices, "keys": keys, **sections})
+        gateway = store.serve(
+            **{"providers": hosts, "batches": FAST, "prices": prices, "keys": keys, **sections}
+        )
         return gateway, store.enter_context(gateway.client(KEY))
 
     return start

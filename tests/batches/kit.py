@@ -28,7 +28,9 @@ def numbered(count, model, kind="chat", **fields):
 def start(client, lines, kind="chat", **options):
     data = lines if isinstance(lines, bytes) else "".join(json.dumps(each) + "\n" for each in lines).encode()
     file = client.files.create(file=("in.jsonl", data), purpose="batch")
-    return client.batches.create(input_file_id=file.id, endpoint=URLS[kind], completion_window="24h", **options)
+    return client.batches.create(
+        input_file_id=file.id, endpoint=URLS[kind], completion_window="24h", **options
+    )
 
 
 def ended(client, batch, seconds=15):
@@ -43,7 +45,9 @@ def answers(client, batch):
     """The text of each answer, by custom_id."""
     found = {each["custom_id"]: each["response"]["body"] for each in entries(client, batch.output_file_id)}
     return {
-        name: body["choices"][0]["message"]["content"] if "choices" in body else body["output"][-1]["content"][0]["text"]
+        name: body["choices"][0]["message"]["content"]
+        if "choices" in body
+        else body["output"][-1]["content"][0]["text"]
         for name, body in found.items()
     }
 

@@ -5,12 +5,16 @@ import pytest
 from gateway.simulator import Refuse
 from gateway.store import batches as queries
 from tests.batches.kit import answers, counts, ended, entries, errors, line, numbered, spent, start
+from tests.guards.house import on
 from tests.harness import MODELS, providers, target, until
+from tests.providers.test_upstream_pool import proxy, tls  # noqa: F401
 from tests.store import kit
 
 OPENAI = f"openai/{MODELS['openai-responses']}"
 SLOW = [target("anthropic"), target("gemini"), f"openai-by-chat/{MODELS['openai-chat']}"]
-on_each = pytest.mark.parametrize("model", [OPENAI, *(pytest.param(each, marks=pytest.mark.system) for each in SLOW)])
+on_each = pytest.mark.parametrize(
+    "model", [OPENAI, *(pytest.param(each, marks=pytest.mark.system) for each in SLOW)]
+)
 
 
 @pytest.fixture
@@ -81,7 +85,9 @@ def test_embeddings_go_to_openais_batch(open_gateway, sim):
     _, client = open_gateway()
     lines = numbered(2, "openai/text-embedding-3-small", "embeddings")
     batch = ended(client, start(client, lines, "embeddings"))
-    vectors = [each["response"]["body"]["data"][0]["embedding"] for each in entries(client, batch.output_file_id)]
+    vectors = [
+        each["response"]["body"]["data"][0]["embedding"] for each in entries(client, batch.output_file_id)
+    ]
     assert vectors[0] != vectors[1]
     assert ([job.path for job in sim.batches.jobs], len(sim.seen())) == (["/v1/embeddings"], 2)
 
@@ -97,14 +103,17 @@ def test_a_refused_job_fails_its_lines_and_a_host_without_the_api_gets_turns(ope
 
 @pytest.mark.system
 def test_lines_with_server_tools_or_guards_run_as_turns(open_gateway, store, sim):
-    guard = 'import gateway\n@gateway.guard(on="input")\ndef mask(text):\n    return text.replace("secret", "***")'
-    (store.folder / "mask.py").write_text(guard)
+    guard = on("input", "return text.replace('secret', '***')")
+    (store.folder / "mask.py").write_text(f"import gateway\n{guard}")
     host = providers(sim.origin)["openai-responses"]
     _, client = open_gateway(
         providers={"openai": host, "off": host | {"preset": "openai", "batches": False}},
         guards={"mask": {"python": "mask.py"}},
         tools={"kit": {"python": kit.__file__}},
-        models={"guarded": {"targets": [OPENAI], "guards": ["mask"]}, "tooled": {"targets": [OPENAI], "tools": ["kit"]}},
+        models={
+            "guarded": {"targets": [OPENAI], "guards": ["mask"]},
+            "tooled": {"targets": [OPENAI], "tools": ["kit"]},
+        },
     )
     models = {"secret": "guarded", "tools": "tooled", "off": f"off/{name_of(OPENAI)}", "plain": OPENAI}
     batch = ended(client, start(client, [line(*each) for each in models.items()]))
@@ -143,7 +152,9 @@ def test_a_job_that_the_provider_has_lost_is_charged_its_estimate(open_gateway, 
 
 
 @pytest.mark.system
-def test_a_line_is_billed_once_though_the_lease_is_lost_as_it_is_stored(open_gateway, store, sim, monkeypatch):
+def test_a_line_is_billed_once_though_the_lease_is_lost_as_it_is_stored(
+    open_gateway, store, sim, monkeypatch
+):
     gateway, client = open_gateway()
     finish, calls = queries.finish, []
 
@@ -158,3 +169,14 @@ def test_a_line_is_billed_once_though_the_lease_is_lost_as_it_is_stored(open_gat
     open_gateway()
     assert counts(ended(client, batch)) == (3, 3, 0)
     assert (len(sim.batches.jobs), spent(store, 3)) == (1, pytest.approx(1.8))
+
+
+@pytest.mark.system
+@pytest.mark.parametrize("model", [OPENAI, *SLOW[:2]])
+def test_the_gateways_proxy_and_ca_are_used(open_gateway, sim, tls, proxy, model, monkeypatch):  # noqa: F811
+    address, asked = proxy
+    monkeypatch.setenv("HTTPS_PROXY", f"http://{address}")
+    hosts = providers(f"https://127.0.0.1:{tls[0]}")
+    _, client = open_gateway(providers=hosts | {"openai": hosts["openai-responses"]}, ca_bundle=tls[1])
+    assert counts(ended(client, start(client, numbered(1, model)), 60)) == (1, 1, 0)
+    assert sim.batches.jobs and asked

@@ -66,16 +66,17 @@ def test_a_restart_repeats_nothing(store, asked):
 
 
 def test_a_providers_batch_is_collected_by_another_process(store, sim):
-    sim.respond(MODELS["anthropic"], echo)
+    sim.respond(NAME, echo)
+    hosts = {"openai": providers(sim.origin)["openai-responses"]}
     sim.batches.limit = 0
-    first, client = spawn(store)
-    batch = start(client, numbered(3, target("anthropic")))
+    first, client = spawn(store, providers=hosts)
+    batch = start(client, numbered(3, f"openai/{NAME}"))
     until(lambda: sim.batches.jobs, 60)
     first.process.kill()
     first.process.wait()
     store.execute("UPDATE batches SET lease_until = 0")
     sim.batches.limit = None
-    _, client = spawn(store)
+    _, client = spawn(store, providers=hosts)
     assert counts(ended(client, batch, 60)) == (3, 3, 0)
     assert len(sim.batches.jobs) == 1
     spent(store, 3)

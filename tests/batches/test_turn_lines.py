@@ -9,7 +9,19 @@ from openai.types import Batch
 
 from gateway.simulator import Refuse, Reply
 from gateway.store import cleanup
-from tests.batches.kit import FAST, answers, counts, echo, ended, entries, errors, line, numbered, spent, start
+from tests.batches.kit import (
+    FAST,
+    answers,
+    counts,
+    echo,
+    ended,
+    entries,
+    errors,
+    line,
+    numbered,
+    spent,
+    start,
+)
 from tests.harness import MODELS, target, until
 from tests.store.stores import OTHER_KEY, Gate
 
@@ -49,7 +61,9 @@ def test_each_endpoint_gives_openais_object_and_files(open_gateway, store):
             with pytest.raises(openai.NotFoundError):
                 reach(batch.id)
         with pytest.raises(openai.NotFoundError):
-            other.batches.create(input_file_id=batch.input_file_id, endpoint=batch.endpoint, completion_window="24h")
+            other.batches.create(
+                input_file_id=batch.input_file_id, endpoint=batch.endpoint, completion_window="24h"
+            )
 
 
 def test_a_bad_line_fails_alone_with_its_number(open_gateway, sim):
@@ -69,7 +83,9 @@ def test_a_bad_line_fails_alone_with_its_number(open_gateway, sim):
         "  ",
         line("café\u2028", MODEL),
     ]
-    text = "\r\n".join(each if isinstance(each, str) else json.dumps(each, ensure_ascii=False) for each in lines)
+    text = "\r\n".join(
+        each if isinstance(each, str) else json.dumps(each, ensure_ascii=False) for each in lines
+    )
     batch = ended(client, start(client, text.encode("utf-8-sig")))
     assert (batch.status, counts(batch)) == ("completed", (10, 2, 8))
     assert list(answers(client, batch)) == ["first", "café\u2028"]
@@ -136,7 +152,9 @@ def test_revoking_the_key_stops_it(open_gateway, sim):
     database = gateway.app.process.database
     until(lambda: not gateway.app.process.running)
     assert len(sim.seen()) == 2
-    assert b"invalid_api_key" in database.run(False, lambda db: bytes(db.exec_driver_sql("SELECT record FROM batches").scalar()))
+    assert b"invalid_api_key" in database.run(
+        False, lambda db: bytes(db.exec_driver_sql("SELECT record FROM batches").scalar())
+    )
 
 
 @pytest.mark.system

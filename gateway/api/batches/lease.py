@@ -3,10 +3,10 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
-from functools import partial
-from typing import TypeVar
 from contextlib import suppress
 from enum import StrEnum
+from functools import partial
+from typing import TypeVar
 
 from gateway import store
 from gateway.accounts.access import Access
@@ -78,7 +78,9 @@ class Lease:
 
     async def lines(self, state: str | None) -> AsyncIterator[Line]:
         after = 0
-        while page := await _patiently(partial(self.database.read, store.batches.lines, self.batch.id, state, after)):
+        while page := await _patiently(
+            partial(self.database.read, store.batches.lines, self.batch.id, state, after)
+        ):
             after = page[-1].number
             for line in page:
                 yield line

@@ -13,8 +13,8 @@ from gateway.store.rows import Owner
 from translators.errors import Failure, Invalid
 from translators.items import Json
 from translators.surfaces.common import read_metadata
-from translators.surfaces.file_api import FileApi
 from translators.surfaces.fields import inside, need, number, one_of
+from translators.surfaces.file_api import FileApi
 
 WINDOW = 24 * 3600
 _MAX_METADATA = 16 * (64 + 512)

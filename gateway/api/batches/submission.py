@@ -51,8 +51,7 @@ async def _turn(request: LineRequest, surface: Surface) -> tuple[Route, WireRequ
     searches = asked.for_model.web_search is not None
     has_state = history.previous_id or history.conversation or asked.approvals
     may_compact = asked.compact or asked.compact_threshold is not None
-    several = asked.body.get("n") not in (None, 1)
-    if has_tools or searches or has_state or may_compact or several or not _may_submit(plan, False):
+    if has_tools or searches or has_state or may_compact or asked.choices > 1 or not _may_submit(plan, False):
         return None
     asked.provider_stream = False
     outgoing = route.wire.encode(await first_prompt(plan, surface, seal))

@@ -6,7 +6,6 @@ from contextlib import suppress
 
 from gateway import store
 from gateway.api.batches.lease import Lease
-from gateway.api.batches.run import run_batch
 from gateway.api.batches.turns import Pace
 from gateway.runtime.process import Process
 from gateway.store.batch_rows import LeaseLost
@@ -74,6 +73,8 @@ class BatchWorker:
 
     async def _hold(self, lease: Lease) -> None:
         """After a fault the lease is left to lapse, so that the next try does not come at once."""
+        from gateway.api.batches.run import run_batch  # A gateway with no batches never loads this.
+
         process, batch_id = self._process, lease.batch.id
 
         def stop(_: Failure) -> None:

@@ -29,8 +29,9 @@ class BatchApi(ABC):
     def __init__(self, provider: Provider, pool: Pool) -> None:
         self.base_url = provider.endpoint.base_url
         self.provider = provider
+        self.ssl_context = pool.ssl_context()
         self.http = httpx2.Client(
-            verify=pool.ssl_context(),
+            verify=self.ssl_context,
             proxy=proxy_for(self.base_url),
             trust_env=False,
             timeout=TIMEOUT,

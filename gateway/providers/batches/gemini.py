@@ -22,8 +22,15 @@ _ENDED = ("SUCCEEDED", "FAILED", "CANCELLED", "EXPIRED")
 class Api(BatchApi):
     @cached_property
     def _client(self) -> Client:
+        # The SDK also makes clients that we never use, and would load the certificates again for each.
+        unused = {"verify": self.ssl_context, "ssl": self.ssl_context, "trust_env": False}
         options = types.HttpOptions(
-            base_url=self.base_url, api_version="v1beta", httpx_client=self.http, timeout=TIMEOUT * 1000
+            base_url=self.base_url,
+            api_version="v1beta",
+            httpx_client=self.http,
+            timeout=TIMEOUT * 1000,
+            client_args=unused,
+            async_client_args=unused,
         )
         # `http` sets the real key. These arguments keep the SDK from looking in the environment.
         debug = DebugConfig(client_mode=None, replays_directory=None, replay_id=None)
@@ -34,7 +41,11 @@ class Api(BatchApi):
         for id, body in submission.requests.items():
             file.write(b'{"key":"%b","request":%b}\n' % (id.encode(), body))
         file.seek(0)
-        described = types.UploadFileConfig(name=_file_name(submission.name), mime_type="application/jsonl")
+        # With a `base_url` here, the SDK sends the content there, and not to the host that Google names.
+        at_base = types.HttpOptions(base_url=self.base_url)
+        described = types.UploadFileConfig(
+            name=_file_name(submission.name), mime_type="application/jsonl", http_options=at_base
+        )
         uploaded = self._client.files.upload(file=file, config=described)
         named = types.CreateBatchJobConfig(display_name=submission.name)
         return str(
