@@ -96,9 +96,8 @@ def make_plan(
     access.check_stored(request.stored_ids)
     request.leave_out_containers(access.allows_stored)
     limits = _lowered(models[0].limits, request)
-    meter = Meter(
-        access, request, request_id, snapshot.prices, process.rates, process.ledger, process.reservations
-    )
+    prices = snapshot.media_prices if request.is_media else snapshot.prices
+    meter = Meter(access, request, request_id, prices, process.rates, process.ledger, process.reservations)
     by_name = {route.name: route for model in models for route in model.routes}
     routes = meter.affordable(list(by_name.values()))
     larger = [] if has_thread else [each for model in models for each in model.context_fallbacks]

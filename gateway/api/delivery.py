@@ -5,6 +5,7 @@ import json
 from collections.abc import Awaitable, Callable
 from functools import partial
 from math import inf
+from typing import TypeVar
 
 from gateway.admission.admission import Admission
 from gateway.admission.failover import Failover
@@ -13,9 +14,9 @@ from gateway.api.exchange import Exchange, client_left
 from gateway.turn.turn import Turn
 from translators.errors import Failure, Warnings
 from translators.events import Ending
-from translators.items import Json
 from translators.surfaces.sse import frame_events
 
+T = TypeVar("T")
 STREAM = b"text/event-stream; charset=utf-8"
 STREAM_HEADERS = [(b"cache-control", b"no-cache"), (b"x-accel-buffering", b"no")]
 _MAX_WARNINGS_HEADER = 2000
@@ -30,8 +31,8 @@ def add_warnings(exchange: Exchange, warnings: Warnings) -> None:
 
 
 async def run_billable(
-    exchange: Exchange, plan: Plan, work: Callable[[Failover], Awaitable[Json]], kind: str
-) -> Json | None:
+    exchange: Exchange, plan: Plan, work: Callable[[Failover], Awaitable[T]], kind: str
+) -> T | None:
     """Admit, run and settle a billable request that is not a turn. `kind` names it in its record."""
     admission = Admission(plan)
     exchange.admit(await admission.enter())

@@ -14,8 +14,10 @@ from gateway.api.admin.routes import OPERATIONS
 from gateway.api.auth import Authenticator, Exposure
 from gateway.api.endpoint import Endpoint, Guard, Handler
 from gateway.api.exchange import Exchange
+from gateway.api.relayed import relay
 from gateway.runtime.process import Process
 from translators.errors import Failure
+from translators.relayed.routes import ROUTES as RELAYED
 from translators.surfaces.registry import SURFACES
 from translators.surfaces.surface import Surface
 
@@ -77,6 +79,9 @@ class Api:
                 endpoint = Endpoint(process, partial(serve, surface), auth.identify, kind)
                 routes += [Route(path, endpoint, methods=["POST"])] if path else []
         routes.append(Route("/embeddings", embed, methods=["POST"]))
+        for relayed in RELAYED:
+            endpoint = Endpoint(process, partial(relay.serve, relayed), auth.identify, relayed.kind)
+            routes.append(Route(relayed.path, endpoint, methods=["POST"]))
         for guard, table in guarded:
             for method, path, handler in table:
                 routes.append(Route(path, Endpoint(process, handler, guard), methods=[method]))

@@ -200,6 +200,27 @@ class PriceConfig(TokenPrices):
     """The keys above for each service tier, such as `flex` or `priority`, that has other prices."""
 
 
+class MediaPriceConfig(Section):
+    input: Dollars = 0
+    """US dollars for a million tokens of text. A request costs the sum of all the prices here."""
+    output: Dollars = 0
+    """For a million tokens of output."""
+    input_audio: Dollars | None = None
+    """For a million tokens of sound that is sent. Defaults to `input`."""
+    input_image: Dollars | None = None
+    """For a million tokens of images that are sent. Defaults to `input`."""
+    output_image: Dollars | None = None
+    """For a million tokens of images that are made. Defaults to `output`."""
+    minute: Dollars = 0
+    """For a minute of sound that is transcribed or translated."""
+    characters: Dollars = 0
+    """For a million characters that are spoken."""
+    image: Dollars = 0
+    """For each image that is made."""
+    request: Dollars = 0
+    """For each request."""
+
+
 class CooldownConfig(Section):
     failures: Count | None = 3
     """Steps in a row that must fail at a target for it to be tried last. `null` is never."""
@@ -287,6 +308,8 @@ class Config(Section):
     """`redis://...`, through which workers and replicas share rate limits and reservations of budget."""
     prices: dict[str, PriceConfig] = Field(default_factory=dict)
     """Prices that replace or add to the bundled ones, by a glob on `model` or `provider/model`."""
+    media_prices: dict[str, MediaPriceConfig] = Field(default_factory=dict)
+    """Prices on the audio, image and moderation routes, by the same patterns. They override `prices`."""
     retention: RetentionConfig = Field(default_factory=RetentionConfig)
     """Days for which things are kept. `null` is until they are deleted."""
     file_quota: Count = 1024**3

@@ -5,8 +5,10 @@ gateway kept has been guarded already, and a second pass could change it, which 
 and the signatures after it. So a turn's items carry receipts, and a text with a receipt is left alone.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from typing import TypeVar
 
 from gateway.guards.chain import Authored, Chain, replacing, texts_in
 from gateway.guards.marks import Stage
@@ -21,6 +23,7 @@ from translators.texts.transcript import rewrite_items, rewrite_parts
 from translators.transcript.packing import Seal
 from translators.wires.step import Step
 
+T = TypeVar("T")
 _INBOUND: tuple[Stage, ...] = ("tool_result", "input")
 
 
@@ -80,6 +83,10 @@ class Guards:
     async def output(self, text: str) -> str:
         changes = await self._chain.changes([("model", text)], "output")
         return changes.get(("model", text), text)
+
+    async def rewritten(self, rewrite: Callable[[Change], T]) -> T:
+        """Guard the output that `rewrite` comes upon."""
+        return rewrite(replacing(await self._chain.changes(texts_in(rewrite), "output")))
 
     async def step(self, step: Step, warnings: Warnings) -> bool:
         """Guard a finished step in place. Returns whether its items were changed."""

@@ -3,6 +3,7 @@
 import json
 from dataclasses import dataclass, field
 
+from . import relayed
 from .exchange import Exchange
 from .framing import Frame, dump
 from .script import Answer, Faults, Position, Raw, Refuse, Reply, Seen
@@ -33,7 +34,12 @@ def body(reply: Answer, wire: str, *, model: str = "simulated") -> bytes:
 
 def prepare(answer: Answer, x: Exchange) -> Playback:
     if isinstance(answer, Reply):
-        return _streamed(answer, x) if x.seen.stream else _whole(answer, x)
+        if x.seen.action in relayed.ROUTES:
+            return _streamed(answer, x, *relayed.answer(answer, x.seen))
+        wire = BY_NAME[x.seen.wire]
+        if x.seen.stream:
+            return _streamed(answer, x, wire.STREAM_TYPE, list(wire.stream(answer, x)))
+        return _whole(answer, x)
     if isinstance(answer, Refuse):
         answer = _refusal(answer, x.seen.wire)
     data = answer.body.encode() if isinstance(answer.body, str) else answer.body
@@ -71,9 +77,8 @@ def _index(position: Position, source: list[Frame]) -> int:
     return kinds.index("ending")
 
 
-def _streamed(reply: Reply, x: Exchange) -> Playback:
+def _streamed(reply: Reply, x: Exchange, content_type: str, source: list[Frame]) -> Playback:
     wire, faults = BY_NAME[x.seen.wire], reply.faults
-    source = list(wire.stream(reply, x))
     out = [frame.data for frame in source]
     if faults.repeat_ending:
         out += out[_index("ending", source) :]
@@ -91,7 +96,7 @@ def _streamed(reply: Reply, x: Exchange) -> Playback:
     if faults.cut_at_byte is not None:
         out = _truncate(out, faults.cut_at_byte)
     stall_after = None if faults.stall_after is None else min(_index(faults.stall_after, source), len(out))
-    headers = {"content-type": wire.STREAM_TYPE, **reply.headers}
+    headers = {"content-type": content_type, **reply.headers}
     return Playback(200, headers, out, None, faults, stall_after, wire.PING)
 
 

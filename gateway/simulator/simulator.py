@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from dataclasses import replace
 
-from . import demo, routes, server
+from . import demo, relayed, routes, server
 from .exchange import Account, Exchange
 from .framing import dump
 from .playback import Playback, prepare
@@ -120,6 +120,10 @@ class Simulator:
             if seen.action == "list":
                 return Raw(dump(wire.listing(sorted({*self.models, *self._scripts, *self._standing}))))
             need(seen.model, "model: Field required", param="model")
+            if seen.action in relayed.ROUTES:
+                if self.strict:
+                    relayed.check(seen)
+                return None
             wire.read(x)
             if self.strict:
                 wire.check(x)
@@ -154,7 +158,8 @@ class Simulator:
 
 
 def _parse(seen: Seen) -> None:
-    body = json.loads(seen.raw)
+    is_form = seen.headers.get("content-type", "").startswith("multipart/")
+    body = relayed.read_form(seen) if is_form else json.loads(seen.raw)
     need(isinstance(body, dict), "The request body must be a JSON object.")
     seen.body = body
     if not seen.model and isinstance(body.get("model"), str):

@@ -68,6 +68,7 @@ class ClientRequest:
     include_usage: bool = False
     choices: int = 1  # The client wants this many answers.
     hide_reasoning: bool = False
+    is_media: bool = False  # It is priced by the units that sound and pictures are sold in.
     servers: list[RequestedServer] = field(default_factory=list)
     limits: Json = field(default_factory=dict)
     fallbacks: list[str] = field(default_factory=list)

@@ -1,11 +1,14 @@
 """Read a `response.create` frame as a turn."""
 
+from functools import partial
+
 from gateway.api.endpoint import RequestContext
 from gateway.api.guarding import guard_request
 from gateway.api.inlining import inline_files
 from gateway.api.turns import plan_request
-from gateway.state.history import StoredHistory, load_history, resolve_references
+from gateway.state.history import StoredHistory, resolve_references
 from gateway.state.memory import ConnectionMemory
+from gateway.state.settled import settled_history
 from gateway.turn.turn import Turn
 from translators.errors import Failure, Invalid
 from translators.items import Call, Json, Result
@@ -23,13 +26,14 @@ async def read_turn(context: RequestContext, frame: Json, memory: ConnectionMemo
     generate = get(frame, "generate", bool) is not False
     body = {name: value for name, value in frame.items() if name not in _OF_THE_FRAME} | {"stream": True}
     named, warnings, seal = find_history(body), context.warnings(), await context.seal()
-    if history := memory.find(context.key, named.previous_id):
-        await resolve_references(named.input, "input", context.key, context.database)
+    allowance = context.allowance(body)
+    if history := memory.find(context.key, named.previous_id, allowance):
+        await resolve_references(named.input, "input", context.key, context.database, allowance)
         if get(body, "store", bool):
             warnings.adapted("store", "the previous response was not stored", "nor is this one")
         body["store"] = False
     else:
-        history = await _load(context, named)
+        history = await _load(context, named, body)
     if not (generate or history.items):
         history.items.append([])  # A warm-up needs no input, and an empty reply stands in for it.
     await inline_files(context, body)
@@ -41,12 +45,11 @@ async def read_turn(context: RequestContext, frame: Json, memory: ConnectionMemo
     return Turn(plan_request(SURFACE, context, request, history, guards), SURFACE, history, seal, generate)
 
 
-async def _load(context: RequestContext, named: HistoryRef) -> StoredHistory:
-    await resolve_references(named.input, "input", context.key, context.database)
+async def _load(context: RequestContext, named: HistoryRef, body: Json) -> StoredHistory:
     try:
-        return await load_history(named, context.key, context.database)
+        return await settled_history(named, context.key, context.process, partial(context.allowance, body))
     except Failure as failure:
-        if failure.status != 404 or not named.previous_id:
+        if failure.status != 404 or failure.code == "item_not_found" or not named.previous_id:
             raise
     message = f"'{named.previous_id[:100]}' is neither stored nor remembered here. Send the whole history."
     raise Failure(400, "previous_response_not_found", message, "previous_response_id")

@@ -7,6 +7,7 @@ WIRE = Wire(
     request.encode,
     reply.ChatDecoder,
     versioned_base=True,
+    relays=True,
     list_models=lookups.list_models,
     embed=lookups.embed,
 )
