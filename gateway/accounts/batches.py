@@ -32,9 +32,10 @@ class _BatchPricer:
 
     usual: Pricer
 
-    def __call__(self, usage: Usage) -> float:
+    def __call__(self, usage: Usage) -> float | None:
         usage.service_tier = TIER  # Not every provider reports it.
-        return self.usual(usage) * (1 if self.usual.has_tier(TIER) else 0.5)
+        cost = self.usual(usage)
+        return cost if cost is None or self.usual.has_tier(TIER) else cost / 2
 
     def has_tier(self, tier: str) -> bool:
         return True

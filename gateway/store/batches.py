@@ -9,6 +9,7 @@ from sqlalchemy import ColumnElement, Connection, bindparam, delete, func, inser
 
 from gateway.store import files
 from gateway.store.batch_rows import COMPLETED, FAILED, Counts, Job, LeaseLost, Line, StoredBatch
+from gateway.store.quota import Quota
 from gateway.store.rows import Owner
 from gateway.store.sql import AnyRow, insert_many, live
 from gateway.store.tables import batch_lines, batches
@@ -182,9 +183,9 @@ def sweep(connection: Connection) -> bool:
     """Delete some lines of an expired batch, and at last the batch. Returns True if more may remain."""
     if not (batch_id := connection.scalar(select(_c.id).where(_c.expires_at <= time.time()).limit(1))):
         return False
-    theirs = _line.batch_id == batch_id
-    some = select(_line.number).where(theirs).limit(PAGE_LINES)
-    if not connection.execute(delete(batch_lines).where(theirs, _line.number.in_(some))).rowcount:
+    quota = Quota()
+    quota.delete(connection, batch_lines, _line.batch_id == batch_id)
+    if not quota.used_up:
         connection.execute(delete(batches).where(_c.id == batch_id))
     return True
 

@@ -41,7 +41,9 @@ async def translate(request: LineRequest) -> Translated | None:
     route, outgoing, estimate = found
     pricer = BatchPrices(request.snapshot.prices).of(route)
     body = encode_body(outgoing) or b""
-    return Translated(route, replace(outgoing, body=None), body, pricer(estimate) if pricer else 0.0)
+    return Translated(
+        route, replace(outgoing, body=None), body, (pricer(estimate) if pricer else None) or 0.0
+    )
 
 
 async def _turn(request: LineRequest, surface: Surface) -> tuple[Route, WireRequest, Usage] | None:
