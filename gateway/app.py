@@ -13,6 +13,7 @@ from starlette.routing import Router
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from gateway.api.auth import Exposure
+from gateway.api.batches.worker import BatchWorker
 from gateway.api.cors import Cors
 from gateway.api.routes import Api
 from gateway.api.websocket.handshake import Sockets
@@ -75,6 +76,7 @@ class App:
             if not process.snapshot.keys:
                 await process.stored_keys.load()  # A gateway whose keys are all in the store is never open.
             start_housekeeping(process)
+            process.spawn(BatchWorker(process).run())
             self._api = Cors(Api(process, self._exposure), process)
             self._handle_signals()
             reloader = Reloader(process, self._link, demo)

@@ -4,12 +4,15 @@ import hmac
 import re
 from enum import StrEnum
 from fnmatch import fnmatchcase
+from itertools import chain
 
 from gateway.accounts.access import Access, Team
 from gateway.accounts.keys import StoredKeys
 from gateway.api.endpoint import RequestContext
 from gateway.api.exchange import Exchange
 from gateway.config.grants import hash_secret
+from gateway.runtime.process import Process
+from gateway.runtime.snapshot import Snapshot
 from gateway.store.database import StoreFailure
 from translators.errors import Failure
 
@@ -57,12 +60,8 @@ class Authenticator:
             if not (access := _find(context, tokens)):
                 _check_readable(stored)
                 raise _unknown("That API key is not known here.")
-        context.access, grants = access, access.grants  # A refusal from here on is recorded under the key.
-        if grants and grants.expired:
-            raise _unknown(f"That API key expired at {grants.expires_at:%Y-%m-%d %H:%M:%S %Z}.")
-        if grants and grants.team is not None:
-            return Access(access.name, grants, await _team(context, grants.team))
-        return access
+        context.access = access  # A refusal from here on is recorded under the key.
+        return await _let_in(context.process, context.snapshot, access)
 
     async def identify_admin(self, context: RequestContext) -> Access:
         access = await self.identify(context)
@@ -109,6 +108,34 @@ class Authenticator:
             raise Failure(415, "unsupported_media_type", "Send 'Content-Type: application/json'.")
 
 
+async def identify_by_name(process: Process, name: str) -> Access:
+    """The key that began some work, as it is now. Work that was begun without a key has no name."""
+    snapshot, stored = process.snapshot, process.stored_keys
+    if not (name or snapshot.keys or stored.exist):
+        return _ANYONE
+
+    def find() -> Access | None:
+        known = chain(snapshot.keys.values(), stored.by_hash.values())
+        return next((access for access in known if access.name == name), None)
+
+    if not (access := find()):
+        await stored.refresh()
+        if not (access := find()):
+            if not stored.reachable:
+                raise StoreFailure("its keys can't be read")
+            raise _unknown("Its API key is no longer known here.")
+    return await _let_in(process, snapshot, access)
+
+
+async def _let_in(process: Process, snapshot: Snapshot, access: Access) -> Access:
+    grants = access.grants
+    if grants and grants.expired:
+        raise _unknown(f"That API key expired at {grants.expires_at:%Y-%m-%d %H:%M:%S %Z}.")
+    if grants and grants.team is not None:
+        return Access(access.name, grants, await _team(process, snapshot, grants.team))
+    return access
+
+
 def _find(context: RequestContext, tokens: list[bytes]) -> Access | None:
     for digest in map(hash_secret, tokens):
         if access := context.snapshot.keys.get(digest):
@@ -120,11 +147,11 @@ def _find(context: RequestContext, tokens: list[bytes]) -> Access | None:
     return None
 
 
-async def _team(context: RequestContext, name: str) -> Team:
+async def _team(process: Process, snapshot: Snapshot, name: str) -> Team:
     """A key whose team is gone is refused, since it would otherwise escape the team's limits."""
-    if grants := context.snapshot.config.teams.get(name):
+    if grants := snapshot.config.teams.get(name):
         return Team(name, grants)
-    stored = context.process.stored_keys
+    stored = process.stored_keys
     if name not in stored.teams:
         await stored.refresh()
     if team := stored.teams.get(name):

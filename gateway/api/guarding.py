@@ -21,10 +21,7 @@ async def guard_request(
     context: RequestContext, body: Json, history: StoredHistory, seal: KeyedSeal
 ) -> tuple[Guards | None, History]:
     """Changes `body` in place. Returns the request's guards, if it has any, and the history to read."""
-    names = [name for grants in context.access.all_grants for name in grants.guards]
-    if context.snapshot.config.guards:
-        names += _of_models(context, body)
-    if not names:
+    if not (names := guard_names(context, body)):
         return None, history
     # A guard can be costly, so it is not run for a billable request that admission would refuse.
     if context.kind and (limits := rate_limits_of(context.access)):
@@ -33,6 +30,11 @@ async def guard_request(
     caller = ToolContext(context.access.name, _user(context, body) or history.user, history.conversation_id)
     guards = Guards(Chain(catalog.functions(names), caller, catalog.memo, context.process.metrics))
     return guards, await guards.request(body, history, seal)
+
+
+def guard_names(context: RequestContext, body: Json) -> list[str]:
+    names = [name for grants in context.access.all_grants for name in grants.guards]
+    return names + _of_models(context, body) if context.snapshot.config.guards else names
 
 
 async def guard_embeddings(context: RequestContext, body: Json) -> None:

@@ -12,6 +12,7 @@ from gateway.api import catalog, console, conversations, embeddings, files, oper
 from gateway.api.admin.operation import Role
 from gateway.api.admin.routes import OPERATIONS
 from gateway.api.auth import Authenticator, Exposure
+from gateway.api.batches import routes as batches
 from gateway.api.endpoint import Endpoint, Guard, Handler
 from gateway.api.exchange import Exchange
 from gateway.api.relayed import relay
@@ -32,6 +33,7 @@ KEYED: list[tuple[str, str, Handler]] = [
     ("GET", "/files/{id}", files.retrieve),
     ("GET", "/files/{id}/content", files.content),
     ("DELETE", "/files/{id}", files.delete),
+    *batches.ROUTES,
     ("GET", "/responses/{id}", stored.retrieve),
     ("DELETE", "/responses/{id}", stored.delete),
     ("POST", "/responses/{id}/cancel", stored.cancel),

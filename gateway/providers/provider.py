@@ -69,12 +69,16 @@ class Provider:
     def _transport(self) -> httpx.AsyncBaseTransport:
         return self._pool.transport(self.endpoint.base_url, direct=self.endpoint.preset == "demo")
 
+    def headers_with(self, of_wire: dict[str, str]) -> dict[str, str]:
+        headers = of_wire | self._headers
+        if _BETAS in of_wire and _BETAS in self._headers:
+            headers[_BETAS] = f"{of_wire[_BETAS]},{self._headers[_BETAS]}"
+        return headers
+
     async def send(self, outgoing: WireRequest) -> httpx.Response:
         """Returns once the headers have come. The caller closes the response."""
         url, body = self.endpoint.base_url + outgoing.path, encode_body(outgoing)
-        headers = outgoing.headers | self._headers
-        if _BETAS in outgoing.headers and _BETAS in self._headers:
-            headers[_BETAS] = f"{outgoing.headers[_BETAS]},{self._headers[_BETAS]}"
+        headers = self.headers_with(outgoing.headers)
         method = "GET" if body is None else "POST"
         if self._cloud:
             headers |= await self._cloud.headers(method, url, body)

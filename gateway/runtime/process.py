@@ -62,6 +62,7 @@ class Process:
         self.running: set[Callable[[Failure], None]] = set()  # Each of these stops one admitted request.
         self.grace = Grace()
         self.responses = RunningResponses(self.database, self.spawn)
+        self.batches_changed = asyncio.Event()  # A batch has been made or cancelled here.
         self.draining = False  # The process has been asked to stop.
         self.closing = False  # The drain has timed out, so running turns are being ended.
         self._tasks: set[asyncio.Task[None]] = set()

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import orjson
 from sqlalchemy import ColumnElement, Connection, Table, delete, func, select
 
-from gateway.store import conversations, files, items, ledger, responses
+from gateway.store import batches, conversations, files, items, ledger, responses
 from gateway.store import tables as t
 from gateway.store.quota import Quota
 
@@ -22,7 +22,7 @@ def sweep(connection: Connection) -> bool:
         quota = Quota()
         quota.delete(connection, table, which)
         more.append(quota.used_up)
-    return files.sweep(connection) or any(more)
+    return any([*more, files.sweep(connection), batches.sweep(connection)])
 
 
 @dataclass(slots=True)
@@ -73,6 +73,8 @@ def erase(connection: Connection, key: str, user: str | None, dry_run: bool) -> 
         if "upstream_ids" in table.c:
             for ids in connection.scalars(select(table.c.upstream_ids).where(which)):
                 upstream_ids += orjson.loads(ids)
+    counts["batches"], jobs = batches.erase(connection, key, user, dry_run)
+    upstream_ids += jobs
     counts["files"] = connection.scalar(select(func.count()).where(theirs(t.files))) or 0
     anonymised = ledger.anonymise(connection, theirs(t.usage), dry_run)
     if not dry_run:

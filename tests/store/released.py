@@ -15,6 +15,7 @@ import yaml
 from gateway.cli import main
 from gateway.simulator import Call, Reply, Simulator, Text, Thinking
 from gateway.store.engine import REVISION
+from tests.batches.kit import ended, line, start
 from tests.harness import ROOT, as_process, providers, until
 
 FIXTURES = ROOT / "fixtures/store"
@@ -85,6 +86,11 @@ def _model(seen):
     )
 
 
+def _run_batch(gateway, key):
+    with gateway.client(key) as client:
+        ended(client, start(client, [line("one", "m", user="u1")]))
+
+
 def _fill(gateway, key):
     headers = {"authorization": f"Bearer {key}"}
 
@@ -107,6 +113,7 @@ def _fill(gateway, key):
     post("/v1/chat/completions", messages=[{"role": "user", "content": "Recall"}])
     upload = {"files": {"file": ("notes.txt", b"Notes")}, "data": {"purpose": "user_data"}}
     file = gateway.http.post("/v1/files", headers=headers, **upload).raise_for_status().json()["id"]
+    _run_batch(gateway, key)
     history = [{"role": "user", "content": f"Long {number}. " * 100} for number in range(8)]
     resent = post("/v1/responses", input=history)["id"]
     paths = [f"/v1/responses/{each}{tail}" for each in (second, resent) for tail in ("", "/input_items")]
