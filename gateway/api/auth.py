@@ -16,6 +16,7 @@ from translators.errors import Failure
 _LOOPBACK = re.compile(r"(.+\.)?localhost|127(\.\d{1,3}){3}|\[::1\]|0\.0\.0\.0")
 _ADDRESS = re.compile(r"[\d.]+|\[[\da-f:]+\]")
 _FORM_TYPES = (b"text/plain", b"application/x-www-form-urlencoded", b"multipart/form-data")
+_KEY_HEADERS = (b"x-api-key", b"api-key")  # Anthropic's and Azure's clients use these.
 _ANYONE = Access()
 
 
@@ -47,11 +48,9 @@ class Authenticator:
         if not self._needs_keys(context):
             self._refuse_web_pages(context)
             return _ANYONE
-        # Claude Code sends both headers when it also has a key or a login of its own for Anthropic.
-        bearer, api_key = _bearer(context.exchange), context.exchange.headers.get(b"x-api-key", b"").strip()
-        if not (bearer or api_key):
-            raise _unknown("Send an API key as 'Authorization: Bearer KEY', or in x-api-key.")
-        tokens, stored = [each for each in (bearer, api_key) if each], context.process.stored_keys
+        if not (tokens := _tokens(context.exchange)):
+            raise _unknown("Send an API key as 'Authorization: Bearer KEY', or in x-api-key or api-key.")
+        stored = context.process.stored_keys
         if not (access := _find(context, tokens)):
             await stored.refresh()  # The key may have been made a moment ago.
             if not (access := _find(context, tokens)):
@@ -105,7 +104,8 @@ class Authenticator:
             message = "Without keys, another site's Origin is refused unless it is in cors."
             raise Failure(403, "forbidden_origin", message)
         form = exchange.headers.get(b"content-type", b"").lower().startswith(_FORM_TYPES)
-        if form and b"authorization" not in exchange.headers:
+        # A page can add none of these headers without a preflight.
+        if form and exchange.headers.keys().isdisjoint((b"authorization", *_KEY_HEADERS)):
             raise Failure(415, "unsupported_media_type", "Send 'Content-Type: application/json'.")
 
 
@@ -136,6 +136,12 @@ async def _team(context: RequestContext, name: str) -> Team:
 def _check_readable(stored: StoredKeys) -> None:
     if stored.incomplete and not stored.reachable:
         raise StoreFailure("its keys can't be read")  # A client would not retry a 401 or a 403.
+
+
+def _tokens(exchange: Exchange) -> list[bytes]:
+    """Claude Code sends two when it also has a key or a login of its own for Anthropic."""
+    sent = (_bearer(exchange), *[exchange.headers.get(name, b"").strip() for name in _KEY_HEADERS])
+    return [token for token in sent if token]
 
 
 def _bearer(exchange: Exchange) -> bytes:

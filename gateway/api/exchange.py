@@ -9,6 +9,7 @@ from urllib.parse import parse_qs
 import orjson
 from starlette.types import Receive, Scope, Send
 
+from gateway.api.compression import read_encoding, unpack_whole
 from gateway.api.http_protocol import HttpProtocol
 from gateway.store.rows import new_token
 from translators.errors import Failure
@@ -47,6 +48,7 @@ class Exchange:
         self.admitted = False  # From then on, its admission reports how it ends.
         self.received = 0.0  # This is when the whole body had arrived.
         self.versioned = scope["path"].startswith("/v1")
+        self.deployment: str | None = None  # An Azure path names the model, whatever the body says.
         self.surface: Surface | None = None  # The client speaks this dialect. OpenAI's is the default.
 
     def speaks(self, surface: Surface) -> None:
@@ -80,19 +82,30 @@ class Exchange:
         wanted = name.encode()
         return b",".join([value for key, value in self.scope["headers"] if key == wanted]).decode("latin-1")
 
-    def query(self, name: str) -> str | None:
-        values: list[str] = parse_qs(self.scope["query_string"].decode("latin-1")).get(name, [])
+    def query(self, name: str, keep_blank: bool = False) -> str | None:
+        values: list[str] = parse_qs(self.scope["query_string"].decode("latin-1"), keep_blank).get(name, [])
         return values[-1] if values else None
 
     def path(self, name: str) -> str:
         value: str = self.scope["path_params"][name]
         return value
 
+    def encoding(self) -> str | None:
+        """How the body is compressed, if it is."""
+        if b"content-encoding" not in self.headers:
+            return None
+        return read_encoding(self.list_header("content-encoding"))
+
     async def json(self, limit: int, optional: bool = False) -> Json:
-        if self.headers.get(b"content-encoding", b"identity") != b"identity":
-            raise Failure(
-                415, "unsupported_encoding", "Send the body uncompressed, with no Content-Encoding."
-            )
+        encoding = self.encoding()
+        chunks = await self._chunks(limit)
+        raw = b"".join(await unpack_whole(encoding, chunks, limit) if encoding else chunks)
+        body = {} if optional and not raw else read_body(raw)
+        if self.deployment:
+            body["model"] = self.deployment
+        return body
+
+    async def _chunks(self, limit: int) -> list[bytes]:
         size = int(self.headers.get(b"content-length", 0))
         chunks: list[bytes] = []
         read = 0
@@ -104,7 +117,7 @@ class Exchange:
             read += len(chunks[-1])
             if not message.get("more_body") and read <= limit:
                 self.received = asyncio.get_running_loop().time()
-                return {} if optional and not read else read_body(b"".join(chunks))
+                return chunks
         raise too_large(limit)
 
     def drop_after(self, seconds: float | None) -> asyncio.TimerHandle:
