@@ -12,7 +12,7 @@ from gateway import store
 from gateway.api.endpoint import RequestContext
 from gateway.api.guarding import guard_request
 from gateway.api.inlining import inline_files
-from gateway.state.history import StoredHistory, resolve_references
+from gateway.state.history import StoredHistory, is_id, resolve_references
 from gateway.state.settled import catch_up, until_free
 from gateway.store.rows import Entry, Owner, expiry
 from translators.errors import Invalid
@@ -21,7 +21,7 @@ from translators.surfaces.common import read_metadata, read_user
 from translators.surfaces.fields import get, need
 from translators.surfaces.request import ClientRequest
 from translators.surfaces.responses.input import read_input
-from translators.surfaces.responses.listing import Page, as_served, list_of, listed
+from translators.surfaces.responses.listing import Page, as_served, list_of, listed, page_of
 
 if TYPE_CHECKING:
     from gateway.store.sql import AnyRow
@@ -40,6 +40,19 @@ async def create(context: RequestContext) -> Json:
     }
     await context.database.write(store.conversations.create, owner, row, entries)
     return _shown(await context.database.read(store.conversations.get, context.key, str(row["id"])))
+
+
+async def list_conversations(context: RequestContext) -> Json:
+    query = context.exchange.query
+    page = Page.read(*map(query, ("order", "after", "limit")))
+    if page.after and not is_id(page.after):
+        raise store.conversations.unknown_cursor()
+    # A blank `user` means those with no end user. It must never list everybody's.
+    named = query("user", keep_blank=True)
+    user = context.user() or (named and read_user({"user": named}, "user"))
+    rows = await context.database.read(store.conversations.of_key, context.key, user, page)
+    data = [_shown(row) | {"user": row.end_user or None} for row in rows[: page.limit]]
+    return page_of(data, more=len(rows) > page.limit)
 
 
 async def retrieve(context: RequestContext) -> Json:
