@@ -1,4 +1,4 @@
-"""Bedrock's Converse and ConverseStream."""
+"""Bedrock's Converse and ConverseStream, and the way to its embeddings."""
 
 import json
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ from ..framing import Frame, aws_frame, dump
 from ..rules import between, matches, need, one_of, only, unique, words
 from ..schemas import check_tool_schemas
 from ..script import Block, Call, Json, Refuse, Reply, Text, Thinking, Usage
-from . import claude, media, vendors
+from . import bedrock_embeddings, claude, media, vendors
 
 
 def _frame(name: str, payload: bytes, kind: str = "event") -> bytes:
@@ -67,6 +67,8 @@ def _reasoning(content: Json) -> tuple[str | None, str]:
 
 def read(x: Exchange) -> None:
     seen = x.seen
+    if seen.action == "embed":
+        return
     seen.tools = [spec["name"] for spec in _each(_tools(seen.body), "toolSpec")]
     for text in _each(seen.body.get("system") or [], "text"):
         seen.add_text("system", text)
@@ -86,6 +88,8 @@ def read(x: Exchange) -> None:
 
 
 def check(x: Exchange) -> None:
+    if x.seen.action == "embed":
+        return bedrock_embeddings.check(x)
     body = x.seen.body
     only(body, FIELDS)
     config = body.get("inferenceConfig") or {}
@@ -355,6 +359,9 @@ def error_frames(refuse: Refuse, position: int) -> list[bytes]:
 
 
 def measure(x: Exchange) -> Json:
+    if x.seen.action == "embed":
+        x.reply_headers["x-amzn-bedrock-input-token-count"] = str(bedrock_embeddings.token_count(x))
+        return bedrock_embeddings.answer(x)
     return {"inputTokens": x.token_count()}
 
 

@@ -1,6 +1,6 @@
-"""Amazon Bedrock's Converse and ConverseStream."""
+"""Amazon Bedrock's Converse and ConverseStream, and InvokeModel for embeddings."""
 
-from translators.wires.bedrock import reply, request
+from translators.wires.bedrock import embeddings, reply, request
 from translators.wires.wire import Wire
 
 WIRE = Wire(
@@ -9,4 +9,5 @@ WIRE = Wire(
     stream_type="application/vnd.amazon.eventstream",
     splitter=reply.BinarySplitter,
     always_limited=True,
+    embed=embeddings.embed,
 )
