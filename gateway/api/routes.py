@@ -8,7 +8,7 @@ from starlette.routing import Route, Router
 from starlette.types import Receive, Scope, Send
 
 from gateway.admission.admission import TOKEN_COUNT, internal_error
-from gateway.api import catalog, console, conversations, embeddings, files, operations, stored, turns
+from gateway.api import azure, catalog, console, conversations, embeddings, files, operations, stored, turns
 from gateway.api.admin.operation import Role
 from gateway.api.admin.routes import OPERATIONS
 from gateway.api.auth import Authenticator, Exposure
@@ -39,6 +39,7 @@ KEYED: list[tuple[str, str, Handler]] = [
     ("POST", "/responses/{id}/cancel", stored.cancel),
     ("GET", "/responses/{id}/input_items", stored.input_items),
     ("POST", "/conversations", conversations.create),
+    ("GET", "/conversations", conversations.list_conversations),
     ("GET", "/conversations/{id}", conversations.retrieve),
     ("POST", "/conversations/{id}", conversations.update),
     ("DELETE", "/conversations/{id}", conversations.delete),
@@ -96,16 +97,22 @@ class Api:
             endpoint = Endpoint(process, each.serve, guards[each.role])
             routes.append(Route(each.path.removeprefix("/v1"), endpoint, methods=[each.method]))
         self._router = Router(routes, redirect_slashes=False)
+        # A proxy may expose all of /openai/ to the public, so the operator's routes are not there.
+        self._azure = azure.AzureRouter(
+            route for route in routes if isinstance(route.app, Endpoint) and route.app.guard == auth.identify
+        )
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         exchange = scope["exchange"] = Exchange(scope, receive, send)
-        path = scope["path"]
-        scope["path"] = path.removeprefix("/v1").rstrip("/")  # Clients may leave the version out.
+        path, router = scope["path"], self._router
+        scope["path"] = azure.plain_path(path)
+        if path.startswith(azure.PREFIX):
+            exchange.deployment, router = self._azure.take_deployment(scope), self._azure
         scope["app"] = self  # With an app in the scope, the router raises its 404s and 405s.
         if surface := _surface_of(exchange):
             exchange.speaks(surface)
         try:
-            await self._router(scope, receive, send)
+            await router(scope, receive, send)
             return
         except Failure as error:
             failure = error.detached()

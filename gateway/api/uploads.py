@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager
 
 from starlette.datastructures import FormData, Headers, UploadFile
 
+from gateway.api.compression import unpack
 from gateway.api.endpoint import RequestContext
 from gateway.api.exchange import Exchange, client_left
 from translators.errors import Failure, Invalid
@@ -22,12 +23,10 @@ async def read_form(context: RequestContext) -> AsyncIterator[FormData]:
     exchange = context.exchange
     if not exchange.header("content-type").lower().startswith("multipart/form-data"):
         raise Failure(415, "unsupported_media_type", "Send 'Content-Type: multipart/form-data'.")
-    if exchange.header("content-encoding") not in ("", "identity"):
-        raise Failure(415, "unsupported_encoding", "Send the upload uncompressed, with no Content-Encoding.")
     form = await _parse(exchange, context.snapshot.config.max_upload)
     exchange.received = asyncio.get_running_loop().time()
     try:
-        yield form
+        yield _with_model(form, exchange.deployment) if exchange.deployment else form
     finally:
         await form.close()
 
@@ -38,6 +37,10 @@ def required_file(form: FormData, name: str) -> UploadFile:
     if isinstance(found, str):
         raise Invalid(name, "must be a file, in a part that has a filename")
     return found
+
+
+def _with_model(form: FormData, model: str) -> FormData:
+    return FormData([("model", model), *(part for part in form.multi_items() if part[0] != "model")])
 
 
 async def _parse(exchange: Exchange, limit: int) -> FormData:
@@ -51,7 +54,8 @@ async def _parse(exchange: Exchange, limit: int) -> FormData:
             self.ended = True
 
     async def whole_body() -> AsyncGenerator[bytes, None]:
-        async for chunk in _chunks(exchange, limit):
+        sent, encoding = _chunks(exchange, limit), exchange.encoding()
+        async for chunk in unpack(encoding, sent, limit, "max_upload") if encoding else sent:
             yield chunk
         if not parser.ended:  # Starlette would leave out the unfinished part, and say nothing.
             raise MultiPartException("It ends before its closing boundary.")

@@ -136,6 +136,8 @@ class Provider:
                         raise ProviderFailure("not_the_wire", f"the reply is over {MAX_BODY} bytes")
                     body = loads(data, MAX_REPLY_VALUES)
                     check_lookup(body)
+                    for name in lookup.reply_headers:
+                        body[name] = response.headers.get(name, "")
                     return lookup.read(body)
                 finally:
                     await response.aclose()

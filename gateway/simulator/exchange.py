@@ -47,6 +47,7 @@ class Exchange:
     prefix: bytes = b""  # On Claude, the digest of everything before the reply.
     # On Responses, the stored items and then the request's.
     history: list[Json] = field(default_factory=list)
+    reply_headers: dict[str, str] = field(default_factory=dict)  # These go with what `measure` answers.
 
     @property
     def vertex(self) -> bool:

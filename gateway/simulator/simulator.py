@@ -134,7 +134,7 @@ class Simulator:
             wire.read(x)
             if self.strict:
                 wire.check(x)
-            return None if seen.action == "generate" else Raw(dump(wire.measure(x)))
+            return None if seen.action == "generate" else Raw(dump(wire.measure(x)), headers=x.reply_headers)
         # The wires index the body freely: a body of the wrong shape is the caller's 400, not our crash.
         except KeyError as error:
             raise Refused(f"{error.args[0]}: Field required") from error

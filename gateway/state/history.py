@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from sqlalchemy import Connection
 
 MAX_REFERENCES = 10_000  # A query takes only so many parameters.
-_ID = re.compile(r"[\w-]{1,100}", re.ASCII).fullmatch
+is_id = re.compile(r"[\w-]{1,100}", re.ASCII).fullmatch
 
 
 @dataclass(slots=True)
@@ -51,7 +51,7 @@ class StoredHistory(History):
 
 def valid_id(given: str) -> str:
     """Refuse an id that the gateway can't have made, so that it never reaches a query."""
-    if not _ID(given):
+    if not is_id(given):
         raise Failure(404, "not_found", "There is nothing with that id.")
     return given
 

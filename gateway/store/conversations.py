@@ -1,17 +1,29 @@
 """Conversations: a tree of entries, a head that marks the active branch, and a lease for the running turn."""
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import orjson
-from sqlalchemy import ColumnElement, Connection, Update, delete, exists, func, insert, or_, select, update
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Update,
+    delete,
+    exists,
+    func,
+    insert,
+    or_,
+    select,
+    tuple_,
+    update,
+)
 
 from gateway.store.allowance import Allowance
 from gateway.store.quota import Quota
 from gateway.store.rows import LEASE, Entry, Owner, Tree
 from gateway.store.sql import AnyRow, in_portions, live
 from gateway.store.tables import conversations, entries
-from translators.errors import Failure
+from translators.errors import Failure, Invalid
 from translators.items import Json
 from translators.surfaces.responses.listing import Page, token_of
 
@@ -42,6 +54,24 @@ def get(connection: Connection, key: str, conversation_id: str, for_update: bool
     if (row := connection.execute(mine.with_for_update() if for_update else mine).first()) is None:
         raise not_found(conversation_id)
     return row
+
+
+def of_key(connection: Connection, key: str, user: str | None, page: Page) -> Sequence[AnyRow]:
+    """A page of a key's conversations, or of one end user's, and the one that follows it."""
+    after, ascending = page.after, page.ascending
+    mine = [_c.owner == key, *([] if user is None else [_c.end_user == user])]
+    order = (_c.created_at, _c.id)
+    found = select(*order, _c.end_user, _c.metadata).where(*mine, live(conversations))
+    if after:
+        if not (cursor := connection.execute(select(*order).where(*mine, _c.id == after)).first()):
+            raise unknown_cursor()
+        found = found.where(tuple_(*order) > tuple(cursor) if ascending else tuple_(*order) < tuple(cursor))
+    found = found.order_by(*(column.asc() if ascending else column.desc() for column in order))
+    return connection.execute(found.limit(page.limit + 1)).all()
+
+
+def unknown_cursor() -> Invalid:
+    return Invalid("after", "is not the id of one of these conversations. It may have been deleted")
 
 
 def load(connection: Connection, key: str, conversation_id: str) -> Tree:

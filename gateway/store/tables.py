@@ -92,6 +92,8 @@ conversations = _owned(
     _column("lease_holder", Text, True),  # The token of the running turn.
     _column("lease_until", Double, True),
 )
+Index("ix_conversations_owner", *conversations.c["owner", "created_at", "id"])
+Index("ix_conversations_end_user", *conversations.c["owner", "end_user", "created_at", "id"])
 
 # A conversation is a tree of these: one input item, one system prompt or one whole reply.
 entries = _owned(

@@ -124,16 +124,10 @@ def test_the_operators_price_wins_and_an_unknown_one_is_not_zero(gateway, sim):
         assert gateway.metric("turngate_unpriced_total", model=f"openai-chat/{model}") == (cost is None)
 
 
-def test_a_request_that_could_not_be_encoded_costs_nothing(gateway, sim):
-    nested = '{"a":' * 300 + "1" + "}" * 300
-    call = {"id": "c1", "type": "function", "function": {"name": "f", "arguments": nested}}
-    messages = [
-        {"role": "user", "content": "Hi"},
-        {"role": "assistant", "tool_calls": [call]},
-        {"role": "tool", "tool_call_id": "c1", "content": "Done."},
-    ]
-    tools = [{"type": "function", "function": {"name": "f"}}]
-    reply = gateway.ask("chat", target("anthropic"), messages=messages, tools=tools)
+def test_a_request_that_could_not_be_encoded_costs_nothing(serve, sim):
+    alias = {"targets": [target("openai-chat")], "params": {"extra_body": {"too_large": 2**70}}}
+    gateway = serve(models={"odd": alias})
+    reply = gateway.ask("chat", "odd")
     assert (reply.status_code, sim.seen(), reply.json()["usage"]["prompt_tokens"]) == (400, [], 0)
     assert gateway.metric("turngate_attempts_total", reason="unsupported") == 1
 

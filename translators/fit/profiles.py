@@ -191,8 +191,16 @@ class Profile:
     """The most inputs in one embeddings request, if fewer than the wire takes."""
     embed_tokens: int | None = None
     """The most tokens in one embeddings request."""
+    embed_parallel: int = 1
+    """How many batches of one embeddings request are sent at once."""
+    embed_format: Literal["", "inputText", "texts"] = ""
+    """The body of an embeddings request on Bedrock: Titan's `inputText` or Cohere's `texts`."""
+    embed_params: Names = ()
+    """The fields beyond OpenAI's that it takes in an embeddings request."""
+    input_type: str = ""
+    """The `input_type` of an embeddings request that gives none, for a model that needs one."""
     dimensions_field: str = "dimensions"
-    """The name of an embedding's size on OpenAI's wires. Empty if the size is fixed."""
+    """The name of an embedding's size on OpenAI's wires and Bedrock. Empty if the size is fixed."""
     openai_token_ids: bool = False
     """It shares OpenAI's vocabulary, so a client's token ids mean the same words to it."""
 

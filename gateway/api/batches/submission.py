@@ -65,7 +65,7 @@ async def _embeddings(request: LineRequest) -> tuple[Route, WireRequest, Usage] 
     route = plan.routes[0]
     if not _may_submit(plan, True):
         return None
-    inputs, lookup = next(embeddings.lookups(asked, 0, route, plan.request.warnings))
+    inputs, lookup = embeddings.lookups(asked, route, plan.request.warnings)[0]
     return (route, lookup.request, embeddings.estimate(inputs)) if len(inputs) == len(asked.inputs) else None
 
 

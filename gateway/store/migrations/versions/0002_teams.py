@@ -20,6 +20,7 @@ def upgrade() -> None:
     _add_spend()
     _add_daily_usage()
     _add_attempts()
+    _index_conversations()
     _index_turns()
     _add_files()
     _add_batches()
@@ -182,6 +183,11 @@ def _add_attempts() -> None:
         sa.Column("last_at", sa.Double(), nullable=False),
         sa.Column("expires_at", sa.Double(), index=True),
     )
+
+
+def _index_conversations() -> None:
+    op.create_index("ix_conversations_owner", "conversations", ["owner", "created_at", "id"])
+    op.create_index("ix_conversations_end_user", "conversations", ["owner", "end_user", "created_at", "id"])
 
 
 def _index_turns() -> None:
