@@ -4,18 +4,22 @@ import hmac
 import re
 from enum import StrEnum
 from fnmatch import fnmatchcase
+from itertools import chain
 
 from gateway.accounts.access import Access, Team
 from gateway.accounts.keys import StoredKeys
 from gateway.api.endpoint import RequestContext
 from gateway.api.exchange import Exchange
 from gateway.config.grants import hash_secret
+from gateway.runtime.process import Process
+from gateway.runtime.snapshot import Snapshot
 from gateway.store.database import StoreFailure
 from translators.errors import Failure
 
 _LOOPBACK = re.compile(r"(.+\.)?localhost|127(\.\d{1,3}){3}|\[::1\]|0\.0\.0\.0")
 _ADDRESS = re.compile(r"[\d.]+|\[[\da-f:]+\]")
 _FORM_TYPES = (b"text/plain", b"application/x-www-form-urlencoded", b"multipart/form-data")
+_KEY_HEADERS = (b"x-api-key", b"api-key")  # Anthropic's and Azure's clients use these.
 _ANYONE = Access()
 
 
@@ -47,22 +51,16 @@ class Authenticator:
         if not self._needs_keys(context):
             self._refuse_web_pages(context)
             return _ANYONE
-        # Claude Code sends both headers when it also has a key or a login of its own for Anthropic.
-        bearer, api_key = _bearer(context.exchange), context.exchange.headers.get(b"x-api-key", b"").strip()
-        if not (bearer or api_key):
-            raise _unknown("Send an API key as 'Authorization: Bearer KEY', or in x-api-key.")
-        tokens, stored = [each for each in (bearer, api_key) if each], context.process.stored_keys
+        if not (tokens := _tokens(context.exchange)):
+            raise _unknown("Send an API key as 'Authorization: Bearer KEY', or in x-api-key or api-key.")
+        stored = context.process.stored_keys
         if not (access := _find(context, tokens)):
             await stored.refresh()  # The key may have been made a moment ago.
             if not (access := _find(context, tokens)):
                 _check_readable(stored)
                 raise _unknown("That API key is not known here.")
-        context.access, grants = access, access.grants  # A refusal from here on is recorded under the key.
-        if grants and grants.expired:
-            raise _unknown(f"That API key expired at {grants.expires_at:%Y-%m-%d %H:%M:%S %Z}.")
-        if grants and grants.team is not None:
-            return Access(access.name, grants, await _team(context, grants.team))
-        return access
+        context.access = access  # A refusal from here on is recorded under the key.
+        return await _let_in(context.process, context.snapshot, access)
 
     async def identify_admin(self, context: RequestContext) -> Access:
         access = await self.identify(context)
@@ -105,8 +103,37 @@ class Authenticator:
             message = "Without keys, another site's Origin is refused unless it is in cors."
             raise Failure(403, "forbidden_origin", message)
         form = exchange.headers.get(b"content-type", b"").lower().startswith(_FORM_TYPES)
-        if form and b"authorization" not in exchange.headers:
+        # A page can add none of these headers without a preflight.
+        if form and exchange.headers.keys().isdisjoint((b"authorization", *_KEY_HEADERS)):
             raise Failure(415, "unsupported_media_type", "Send 'Content-Type: application/json'.")
+
+
+async def identify_by_name(process: Process, name: str) -> Access:
+    """The key that began some work, as it is now. Work that was begun without a key has no name."""
+    snapshot, stored = process.snapshot, process.stored_keys
+    if not (name or snapshot.keys or stored.exist):
+        return _ANYONE
+
+    def find() -> Access | None:
+        known = chain(snapshot.keys.values(), stored.by_hash.values())
+        return next((access for access in known if access.name == name), None)
+
+    if not (access := find()):
+        await stored.refresh()
+        if not (access := find()):
+            if not stored.reachable:
+                raise StoreFailure("its keys can't be read")
+            raise _unknown("Its API key is no longer known here.")
+    return await _let_in(process, snapshot, access)
+
+
+async def _let_in(process: Process, snapshot: Snapshot, access: Access) -> Access:
+    grants = access.grants
+    if grants and grants.expired:
+        raise _unknown(f"That API key expired at {grants.expires_at:%Y-%m-%d %H:%M:%S %Z}.")
+    if grants and grants.team is not None:
+        return Access(access.name, grants, await _team(process, snapshot, grants.team))
+    return access
 
 
 def _find(context: RequestContext, tokens: list[bytes]) -> Access | None:
@@ -120,11 +147,11 @@ def _find(context: RequestContext, tokens: list[bytes]) -> Access | None:
     return None
 
 
-async def _team(context: RequestContext, name: str) -> Team:
+async def _team(process: Process, snapshot: Snapshot, name: str) -> Team:
     """A key whose team is gone is refused, since it would otherwise escape the team's limits."""
-    if grants := context.snapshot.config.teams.get(name):
+    if grants := snapshot.config.teams.get(name):
         return Team(name, grants)
-    stored = context.process.stored_keys
+    stored = process.stored_keys
     if name not in stored.teams:
         await stored.refresh()
     if team := stored.teams.get(name):
@@ -136,6 +163,12 @@ async def _team(context: RequestContext, name: str) -> Team:
 def _check_readable(stored: StoredKeys) -> None:
     if stored.incomplete and not stored.reachable:
         raise StoreFailure("its keys can't be read")  # A client would not retry a 401 or a 403.
+
+
+def _tokens(exchange: Exchange) -> list[bytes]:
+    """Claude Code sends two when it also has a key or a login of its own for Anthropic."""
+    sent = (_bearer(exchange), *[exchange.headers.get(name, b"").strip() for name in _KEY_HEADERS])
+    return [token for token in sent if token]
 
 
 def _bearer(exchange: Exchange) -> bytes:

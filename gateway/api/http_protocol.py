@@ -15,6 +15,7 @@ from typing import Any, Literal
 from httptools import HttpParserError, HttpParserUpgrade, HttpRequestParser
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
+from gateway.api.azure import plain_path
 from translators.surfaces.responses import SURFACE
 
 PATIENCE = 60.0  # Headers must arrive in this many seconds, and a body's pace is judged over as many.
@@ -126,8 +127,8 @@ class HttpProtocol(HttpToolsProtocol):
         return any(name in _CONNECTION and b"upgrade" in value.lower() for name, value in self.headers)
 
     def _opens_socket(self) -> bool:
-        path = self.url.partition(b"?")[0].removeprefix(b"/v1").rstrip(b"/")
-        return (self.scope["method"], path) == ("GET", SURFACE.path.encode()) and super()._should_upgrade()
+        path = plain_path(self.url.partition(b"?")[0].decode("latin-1"))
+        return (self.scope["method"], path) == ("GET", SURFACE.path) and super()._should_upgrade()
 
     def _head_without_offer(self) -> bytes:
         """`Upgrade` itself stays, so that a route can tell a WebSocket client to use HTTP."""

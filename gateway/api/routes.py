@@ -8,8 +8,9 @@ from starlette.routing import Route, Router
 from starlette.types import Receive, Scope, Send
 
 from gateway.admission.admission import TOKEN_COUNT, internal_error
-from gateway.api import catalog, conversations, embeddings, files, operations, stored, turns
+from gateway.api import azure, catalog, conversations, embeddings, files, operations, stored, turns
 from gateway.api.auth import Authenticator, Exposure
+from gateway.api.batches import routes as batches
 from gateway.api.endpoint import Endpoint, Guard, Handler
 from gateway.api.exchange import Exchange
 from gateway.api.relayed import relay
@@ -30,11 +31,13 @@ KEYED: list[tuple[str, str, Handler]] = [
     ("GET", "/files/{id}", files.retrieve),
     ("GET", "/files/{id}/content", files.content),
     ("DELETE", "/files/{id}", files.delete),
+    *batches.ROUTES,
     ("GET", "/responses/{id}", stored.retrieve),
     ("DELETE", "/responses/{id}", stored.delete),
     ("POST", "/responses/{id}/cancel", stored.cancel),
     ("GET", "/responses/{id}/input_items", stored.input_items),
     ("POST", "/conversations", conversations.create),
+    ("GET", "/conversations", conversations.list_conversations),
     ("GET", "/conversations/{id}", conversations.retrieve),
     ("POST", "/conversations/{id}", conversations.update),
     ("DELETE", "/conversations/{id}", conversations.delete),
@@ -74,6 +77,10 @@ class Api:
             for method, path, handler in table:
                 routes.append(Route(path, Endpoint(process, handler, guard), methods=[method]))
         self._router = Router(routes, redirect_slashes=False, default=self._serve_admin)
+        # A proxy may expose all of /openai/ to the public, so the operator's routes are not there.
+        self._azure = azure.AzureRouter(
+            route for route in routes if isinstance(route.app, Endpoint) and route.app.guard == auth.identify
+        )
         self._process, self._auth = process, auth
 
     @cached_property
@@ -87,13 +94,15 @@ class Api:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         exchange = scope["exchange"] = Exchange(scope, receive, send)
-        path = scope["path"]
-        scope["path"] = path.removeprefix("/v1").rstrip("/")  # Clients may leave the version out.
+        path, router = scope["path"], self._router
+        scope["path"] = azure.plain_path(path)
+        if path.startswith(azure.PREFIX):
+            exchange.deployment, router = self._azure.take_deployment(scope), self._azure
         scope["app"] = self  # With an app in the scope, the router raises its 404s and 405s.
         if surface := _surface_of(exchange):
             exchange.speaks(surface)
         try:
-            await self._router(scope, receive, send)
+            await router(scope, receive, send)
             return
         except Failure as error:
             failure = error.detached()

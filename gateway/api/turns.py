@@ -26,7 +26,7 @@ from translators.surfaces.surface import Surface
 
 
 async def run_turn(surface: Surface, context: RequestContext) -> Json | None:
-    plan, history, seal = await _read(surface, context)
+    plan, history, seal = await read_turn(surface, context, await context.json())
     defaults = plan.model.alias.params if plan.model.alias else ()
     for name in surface.required_to_run:
         if plan.request.body.get(name) is None and name not in defaults:
@@ -41,15 +41,16 @@ async def run_turn(surface: Surface, context: RequestContext) -> Json | None:
 
 
 async def count_tokens(surface: Surface, context: RequestContext) -> Json | None:
-    plan, history, _ = await _read(surface, context)
+    plan, history, _ = await read_turn(surface, context, await context.json())
     toolbox = Toolbox(plan, choose_policy(plan, surface, history))
     return await run_billable(
         context.exchange, plan, partial(count_input, plan, surface, toolbox), TOKEN_COUNT
     )
 
 
-async def _read(surface: Surface, context: RequestContext) -> tuple[Plan, StoredHistory, KeyedSeal]:
-    body = await context.json()
+async def read_turn(
+    surface: Surface, context: RequestContext, body: Json
+) -> tuple[Plan, StoredHistory, KeyedSeal]:
     named = surface.find_history(body)
     # The seal's secret may be in the store, which a plain chat request must not wait for.
     seal = await context.seal() if named or surface.carries_rounds else KeyedSeal([], None)

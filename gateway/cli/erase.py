@@ -23,5 +23,5 @@ def run(args: Namespace, file: Path | None) -> None:
         print(f"  {count:>7}  {table}")
     print(f"  {erased.anonymised:>7}  end users' names in the usage ledger")
     if erased.upstream_ids:
-        print("Providers still hold these responses. Delete them there:")
+        print("Providers still hold these responses and batches. Delete them there:")
         print("\n".join(f"  {upstream_id}" for upstream_id in erased.upstream_ids))

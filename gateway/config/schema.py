@@ -47,6 +47,8 @@ class ProviderConfig(Section):
     """Sent with every request."""
     continuity: bool | None = None
     """Whether to chain by response id on the Responses wire, which makes the provider keep the data."""
+    batches: bool = True
+    """Anthropic, Gemini and OpenAI: use its own batch API. If not, a batch's lines run as turns."""
     project: Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9.:-]*$")] | None = None
     """Vertex: the Google Cloud project."""
     region: Annotated[str, Field(pattern=r"^[a-z0-9-]+$")] | None = None
@@ -248,6 +250,17 @@ class WebSocketConfig(Section):
     """Open sockets in one process. One more gets a 426."""
 
 
+class BatchesConfig(Section):
+    concurrency: Count = 8
+    """Lines that one process runs as turns at once, for all its batches together."""
+    lines_per_second: Positive = 20
+    """Lines that one process begins as turns each second."""
+    poll: Seconds = 30
+    """Seconds between looks at a provider's own batch."""
+    max_lines: Count = 50_000
+    """Lines in one batch."""
+
+
 class FetchConfig(Section):
     enabled: bool = False
     """Fetch a file's URL for a model that can't. Only public addresses are reached."""
@@ -265,7 +278,7 @@ class RetentionConfig(Section):
     conversations: Days = None
     """From a conversation's last turn."""
     files: Days = 30
-    """Uploaded files that set no `expires_after`."""
+    """Uploaded files that set no `expires_after`, and ended batches with their results."""
     turns: Days = 14
     """The record of each turn."""
 
@@ -336,6 +349,8 @@ class Config(Section):
     """How the gateway stops on SIGTERM."""
     websocket: WebSocketConfig = Field(default_factory=WebSocketConfig)
     """Responses over WebSockets."""
+    batches: BatchesConfig = Field(default_factory=BatchesConfig)
+    """How batches are run."""
     max_turns: Count = 4096
     """Turns, embeddings and token counts in flight in one process. One more gets a 503."""
     cors: Names = Field(default_factory=list)

@@ -47,14 +47,9 @@ class Pool:
             raise ConfigError("ca_bundle", "expected certificates in PEM format") from None
 
     def transport(self, url: str, direct: bool = False) -> httpx.AsyncBaseTransport:
-        """The transport for this address: through the environment's proxy, unless NO_PROXY names it."""
         if self._injected:
             return self._injected
-        address, proxies = httpx.URL(url), getproxies_environment()
-        proxy = proxies.get(address.scheme) or proxies.get("all")
-        names = (address.netloc.decode(), address.host)  # NO_PROXY has IPv6 addresses without brackets.
-        if direct or any(proxy_bypass_environment(name, proxies) for name in names):
-            proxy = None
+        proxy = None if direct else proxy_for(url)
         if proxy not in self._transports:
             through = _proxy(proxy) if proxy else None
             self._transports[proxy] = _Transport(self.ssl_context(), proxy=through)
@@ -70,6 +65,16 @@ class Pool:
     async def aclose(self) -> None:
         for transport in self._transports.values():
             await transport.aclose()
+
+
+def proxy_for(url: str) -> str | None:
+    """The environment's proxy for this address, unless NO_PROXY names it."""
+    address, proxies = httpx.URL(url), getproxies_environment()
+    proxy = proxies.get(address.scheme) or proxies.get("all")
+    names = (address.netloc.decode(), address.host)  # NO_PROXY has IPv6 addresses without brackets.
+    if not proxy or any(proxy_bypass_environment(name, proxies) for name in names):
+        return None
+    return proxy if "://" in proxy else f"http://{proxy}"
 
 
 class _Transport(AiohttpTransport):
@@ -103,7 +108,7 @@ class _PlainRequest(httpx.Request):
 
 def _proxy(address: str) -> httpx.Proxy:
     with suppress(ValueError, httpx.InvalidURL):
-        proxy = httpx.Proxy(address if "://" in address else f"http://{address}")
+        proxy = httpx.Proxy(address)
         if proxy.url.scheme in ("http", "https"):
             return proxy
     # The address is not shown, since it may hold a password.

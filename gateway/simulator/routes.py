@@ -19,6 +19,7 @@ POSTS = [
         (GEMINI + ":countTokens", "gemini", "count"),
         (GEMINI + ":(batchEmbedContents|embedContent|predict)", "gemini", "embed"),
         (r"/model/(?P<model>.+)/converse(?P<stream>-stream)?", "bedrock", "generate"),
+        (r"/model/(?P<model>.+)/invoke", "bedrock", "embed"),
         (r"(/deployments/(?P<model>[^/]+)|/v1)/chat/completions", "openai-chat", "generate"),
         (r"(/deployments/(?P<model>[^/]+)|/v1)/embeddings", "openai-chat", "embed"),
         (r"(/openai|/v1)/responses", "openai-responses", "generate"),

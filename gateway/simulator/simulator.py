@@ -9,6 +9,7 @@ from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from dataclasses import replace
 
 from . import demo, relayed, routes, server
+from .batches import Batches
 from .exchange import Account, Exchange
 from .framing import dump
 from .playback import Playback, prepare
@@ -51,6 +52,7 @@ class Simulator:
         self._scripts: defaultdict[str, deque[Entry]] = defaultdict(deque)
         self._standing: dict[str, Entry] = {}
         self._seen: list[Seen] = []
+        self.batches = Batches(self.handle)
 
     def script(self, model: str, *entries: Entry) -> None:
         """Add entries to the model's queue."""
@@ -71,6 +73,7 @@ class Simulator:
 
     def reset(self) -> None:
         self.forget()
+        self.batches = Batches(self.handle)
         for state in (self._scripts, self._standing, self._seen, self.account.thought):
             state.clear()
 
@@ -86,6 +89,10 @@ class Simulator:
         self, method: str, path: str, query: str, headers: dict[str, str], raw: bytes
     ) -> tuple[Seen, Playback]:
         routed = routes.route(method, path, query, headers)
+        if not routed and (
+            served := await self.batches.serve(method, path, query, headers, raw, self.api_key)
+        ):
+            return served
         seen = routed or Seen("openai-chat", "", path, query, headers)
         seen.raw = raw
         x = Exchange(seen, self.account, secrets.token_hex(8))
@@ -127,7 +134,7 @@ class Simulator:
             wire.read(x)
             if self.strict:
                 wire.check(x)
-            return None if seen.action == "generate" else Raw(dump(wire.measure(x)))
+            return None if seen.action == "generate" else Raw(dump(wire.measure(x)), headers=x.reply_headers)
         # The wires index the body freely: a body of the wrong shape is the caller's 400, not our crash.
         except KeyError as error:
             raise Refused(f"{error.args[0]}: Field required") from error

@@ -92,6 +92,8 @@ conversations = _owned(
     _column("lease_holder", Text, True),  # The token of the running turn.
     _column("lease_until", Double, True),
 )
+Index("ix_conversations_owner", *conversations.c["owner", "created_at", "id"])
+Index("ix_conversations_end_user", *conversations.c["owner", "end_user", "created_at", "id"])
 
 # A conversation is a tree of these: one input item, one system prompt or one whole reply.
 entries = _owned(
@@ -169,6 +171,33 @@ file_chunks = Table(
     _column("file_id", Text, primary_key=True),
     _column("start", BigInteger, primary_key=True),  # The offset of the chunk's first byte.
     _column("data", LargeBinary),
+)
+
+batches = _owned(
+    "batches",
+    _column("expires_at", Double, True, index=True),
+    _column("lease_holder", Text, True),
+    _column("lease_until", Double, True),  # This is set until the batch has ended.
+    _column("cancelling_at", Double, True),
+    _column("record", LargeBinary),
+    *(
+        _column(name, BigInteger)
+        for name in ("completed", "failed", "input", "output", "cache_read", "reasoning")
+    ),
+)
+Index("ix_batches_owner", batches.c.owner, batches.c.id)
+_unended = batches.c.lease_until.is_not(None)
+Index("ix_batches_lease_until", batches.c.lease_until, sqlite_where=_unended, postgresql_where=_unended)
+
+batch_lines = Table(
+    "batch_lines",
+    metadata,
+    _column("batch_id", Text, primary_key=True),
+    _column("number", Integer, primary_key=True),
+    _column("state", Text),
+    _column("custom_id", LargeBinary),
+    _column("end_user", Text),
+    _column("data", LargeBinary),  # The request, then its result, and nothing once the batch has ended.
 )
 
 COUNTS = ("turns", "input", "output", "cache_read", "cache_write", "reasoning", "estimated", "unpriced")

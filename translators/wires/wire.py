@@ -56,6 +56,7 @@ class Lookup:
 
     request: WireRequest
     read: Callable[[Any], Any]
+    reply_headers: tuple[str, ...] = ()  # `read` finds these headers among the fields of the body.
 
 
 @dataclass(frozen=True, slots=True)

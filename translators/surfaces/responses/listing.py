@@ -218,11 +218,9 @@ def as_served(item: Json) -> Json:
 
 
 def list_of(items: list[Json], more: bool = False) -> Json:
-    first, last = (items[0]["id"], items[-1]["id"]) if items else ("", "")
-    return {
-        "object": "list",
-        "data": [*map(as_served, items)],
-        "first_id": first,
-        "last_id": last,
-        "has_more": more,
-    }
+    return page_of([*map(as_served, items)], more)
+
+
+def page_of(data: list[Json], more: bool) -> Json:
+    first, last = (data[0]["id"], data[-1]["id"]) if data else ("", "")
+    return {"object": "list", "data": data, "first_id": first, "last_id": last, "has_more": more}

@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from translators.errors import Unsupported
-from translators.fit.embeddings import SEND_TEXT
+from translators.fit.embeddings import require_text
 from translators.fit.profiles import Target
 from translators.fit.prompt import Prompt
 from translators.items import Json
@@ -30,8 +29,7 @@ def count_tokens(prompt: Prompt) -> Lookup:
 
 
 def embed(target: Target, batch: EmbeddingBatch) -> Lookup:
-    if not all(isinstance(text, str) for text in batch.inputs):
-        raise Unsupported("input", f"{target.model} takes text, not token ids. {SEND_TEXT}")
+    require_text(batch.inputs, target)
     size = {"outputDimensionality": batch.dimensions} if batch.dimensions else {}
     if target.project and "gemini" not in target.model:  # Vertex's older models have another API.
         body = {"instances": [{"content": text} for text in batch.inputs], "parameters": size}

@@ -20,8 +20,10 @@ def upgrade() -> None:
     _add_spend()
     _add_daily_usage()
     _add_attempts()
+    _index_conversations()
     _index_turns()
     _add_files()
+    _add_batches()
     _share_items()
 
 
@@ -63,6 +65,35 @@ def _widen_usage() -> None:
     )
     op.drop_table("old_usage")
     op.create_index("ix_usage_hour", "usage", ["hour"])
+
+
+def _add_batches() -> None:
+    counts = ("completed", "failed", "input", "output", "cache_read", "reasoning")
+    op.create_table(
+        "batches",
+        sa.Column("id", sa.Text(), primary_key=True),
+        *(sa.Column(name, sa.Text(), nullable=False) for name in ("owner", "end_user")),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.Column("expires_at", sa.Double(), index=True),
+        sa.Column("lease_holder", sa.Text()),
+        *(sa.Column(name, sa.Double()) for name in ("lease_until", "cancelling_at")),
+        sa.Column("record", sa.LargeBinary(), nullable=False),
+        *(sa.Column(name, sa.BigInteger(), nullable=False) for name in counts),
+    )
+    op.create_index("ix_batches_owner", "batches", ["owner", "id"])
+    unended = sa.text("lease_until IS NOT NULL")
+    op.create_index(
+        "ix_batches_lease_until", "batches", ["lease_until"], sqlite_where=unended, postgresql_where=unended
+    )
+    op.create_table(
+        "batch_lines",
+        sa.Column("batch_id", sa.Text(), primary_key=True),
+        sa.Column("number", sa.Integer(), primary_key=True),
+        sa.Column("state", sa.Text(), nullable=False),
+        sa.Column("custom_id", sa.LargeBinary(), nullable=False),
+        sa.Column("end_user", sa.Text(), nullable=False),
+        sa.Column("data", sa.LargeBinary(), nullable=False),
+    )
 
 
 def _add_files() -> None:
@@ -152,6 +183,11 @@ def _add_attempts() -> None:
         sa.Column("last_at", sa.Double(), nullable=False),
         sa.Column("expires_at", sa.Double(), index=True),
     )
+
+
+def _index_conversations() -> None:
+    op.create_index("ix_conversations_owner", "conversations", ["owner", "created_at", "id"])
+    op.create_index("ix_conversations_end_user", "conversations", ["owner", "end_user", "created_at", "id"])
 
 
 def _index_turns() -> None:
