@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import ParamSpec, TypeVar
 
 from gateway.accounts.admin import changes, directory, history, sessions, targets, usage
+from gateway.accounts.admin.audit import Author
 from gateway.accounts.admin.inputs import (
     AuditQuery,
     KeyQuery,
@@ -40,8 +41,8 @@ async def _change(context: RequestContext, change: Callable[..., Json], *args: s
     return reply
 
 
-def _author(context: RequestContext) -> changes.Author:
-    return changes.Author(context.access.name, "api", context.exchange.id)
+def _author(context: RequestContext) -> Author:
+    return Author(context.access.name, "api", context.exchange.id)
 
 
 async def _body(context: RequestContext, optional: bool = False) -> Json:
