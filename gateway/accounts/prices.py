@@ -133,7 +133,7 @@ class _BundledPricer:
         own = any(model is each for each in provider.models)
         self._variants = (own and model.price_variants) or ()
         self._sold_as_openai = provider.id in ("openai", "azure")
-        self._rates: dict[tuple[int, ...], list[list[tuple[int, float]]]] = {}
+        self._rates: dict[tuple[int, ...], list[tuple[int, _Rates]]] = {}
 
     def __call__(self, usage: Usage) -> float:
         now, tier = datetime.now(UTC), usage.service_tier  # Some prices change by date or time of day.
@@ -141,10 +141,8 @@ class _BundledPricer:
         key = (id(self._model.get_prices(now)), *map(id, variants))
         if (by_size := self._rates.get(key)) is None:
             price = self._model.get_prices(now, _context(tier) if variants else None)
-            by_size = self._rates[key] = [_by_size(getattr(price, name)) for name in _FIELDS]
-        rates = _Rates(
-            *[next((rate for start, rate in each if usage.input > start), None) for each in by_size]
-        )
+            by_size = self._rates[key] = _rates_by_size(price)
+        rates = next(rates for start, rates in by_size if usage.input > start)
         if usage.cache_write_12h and self._sold_as_openai and rates.cache_write and rates.input:
             rates = rates._replace(cache_write_12h=rates.input * _OPENAI_12H_WRITE)
         return rates.cost(usage)
@@ -161,6 +159,17 @@ class _BundledPricer:
 def _context(tier: str) -> dict[str, str]:
     """genai-prices files Claude's fast mode under `speed`."""
     return {"service_tier": tier, "speed": tier}
+
+
+def _rates_by_size(price: Any) -> list[tuple[int, _Rates]]:
+    """All the rates, for each prompt size above which any of them changes, largest first."""
+    fields = [_by_size(getattr(price, name)) for name in _FIELDS]
+
+    def above(size: int) -> _Rates:
+        return _Rates(*[next((rate for start, rate in each if size >= start), None) for each in fields])
+
+    sizes = {-1, *(start for each in fields for start, _ in each)}
+    return [(size, above(size)) for size in sorted(sizes, reverse=True)]
 
 
 def _by_size(price: Any) -> list[tuple[int, float]]:

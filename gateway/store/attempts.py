@@ -1,11 +1,13 @@
 """Counts of each target's attempts, by minute and by hour. They name no key and no end user."""
 
 from collections.abc import Sequence
+from functools import cache
+from typing import Any
 
 from sqlalchemy import BigInteger, Connection, case, cast, func, select
 
 from gateway.store.derived import DAY, HOUR, MINUTE, AttemptGroup, Tally
-from gateway.store.sql import AnyRow, live, upsert
+from gateway.store.sql import AnyRow, live, upsert_in
 from gateway.store.tables import attempts
 from translators.items import Json
 
@@ -29,13 +31,18 @@ def rows(tally: Tally, expires_at: float | None) -> list[Json]:
 
 
 def add(connection: Connection, counts: list[Json]) -> None:
-    new = upsert(connection, attempts)
+    connection.execute(_adding(connection.dialect.name), counts)
+
+
+@cache
+def _adding(dialect: str) -> Any:
+    new = upsert_in(dialect, attempts)
     added = {
         "number": _c.number + new.excluded.number,
         "last_at": case((new.excluded.last_at > _c.last_at, new.excluded.last_at), else_=_c.last_at),
         "expires_at": new.excluded.expires_at,
     }
-    connection.execute(new.on_conflict_do_update(index_elements=attempts.primary_key, set_=added), counts)
+    return new.on_conflict_do_update(index_elements=attempts.primary_key, set_=added)
 
 
 def sums(connection: Connection, period: int, since: int, until: int) -> Sequence[AnyRow]:

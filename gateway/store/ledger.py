@@ -3,6 +3,8 @@
 import logging
 import time
 from collections.abc import Callable
+from functools import cache
+from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Table, bindparam, delete, func, select
 from sqlalchemy.exc import DataError, DBAPIError, IntegrityError, StatementError
@@ -10,7 +12,7 @@ from sqlalchemy.exc import DataError, DBAPIError, IntegrityError, StatementError
 from gateway.store import attempts
 from gateway.store.derived import DAY
 from gateway.store.rows import Account
-from gateway.store.sql import insert_many, upsert
+from gateway.store.sql import insert_many, upsert_in
 from gateway.store.tables import COUNTS, daily_usage, settings, spend, turns, usage
 from translators.items import Json
 
@@ -38,13 +40,8 @@ def add_once(
 
     A writer sends a batch again if it never heard that the commit succeeded.
     """
-    new = upsert(connection, settings).values(name=_WRITER + writer, value=_stamp(taken_at))
-    noted = new.on_conflict_do_update(
-        index_elements=["name"],
-        set_={"value": new.excluded.value},
-        where=settings.c.value != new.excluded.value,
-    )
-    if not connection.scalar(noted.returning(settings.c.name)):
+    batch = {"name": _WRITER + writer, "value": _stamp(taken_at)}
+    if not connection.scalar(_noting(connection.dialect.name), batch):
         return False
     for record in _write_what_fits(connection, _add_records, records):
         log.error("the store refused the record of request %s; it is lost", record["id"])
@@ -61,6 +58,17 @@ def add_once(
     for row in _write_what_fits(connection, _add_spend, _in_order(days, _SPEND_GROUP)):
         log.error("the store refused spending of '%s' ($%.6f); it is lost", row["name"], row["cost"])
     return True
+
+
+@cache
+def _noting(dialect: str) -> Any:
+    """Writes a setting, and returns its name only if that changed it."""
+    new = upsert_in(dialect, settings)
+    return new.on_conflict_do_update(
+        index_elements=["name"],
+        set_={"value": new.excluded.value},
+        where=settings.c.value != new.excluded.value,
+    ).returning(settings.c.name)
 
 
 def _write_what_fits(
@@ -123,9 +131,14 @@ def _add_spend(connection: Connection, rows: list[Json]) -> None:
 
 
 def _add_to_sums(connection: Connection, table: Table, sums: tuple[str, ...], rows: list[Json]) -> None:
-    new = upsert(connection, table)
+    connection.execute(_adding(connection.dialect.name, table, sums), rows)
+
+
+@cache
+def _adding(dialect: str, table: Table, sums: tuple[str, ...]) -> Any:
+    new = upsert_in(dialect, table)
     added = {name: table.c[name] + new.excluded[name] for name in sums}
-    connection.execute(new.on_conflict_do_update(index_elements=table.primary_key, set_=added), rows)
+    return new.on_conflict_do_update(index_elements=table.primary_key, set_=added)
 
 
 def _spend_key(account: Account, day: int) -> Json:

@@ -8,11 +8,12 @@ from gateway.store.rows import new_token
 from gateway.store.tables import frames, responses
 
 _ROOM = 1_000_000
+_NO_CHANGE = update(responses).where(false()).values(cancelling=False)
 
 
 def write(connection: Connection, needs_room: bool) -> None:
     """A store that is locked or read-only refuses any write. A full one may still take a small one."""
-    connection.execute(update(responses).where(false()).values(cancelling=False))
+    connection.execute(_NO_CHANGE)
     if needs_room:
         name = f"probe_{new_token()}"
         row = {"response_id": name, "last_sequence": 0, "owner": "", "end_user": ""}

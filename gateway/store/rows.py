@@ -1,6 +1,6 @@
 """The values that queries take and return. Importing this does not load SQLAlchemy."""
 
-import secrets
+import os
 import time
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -105,4 +105,4 @@ def expiry(days: float | None) -> float | None:
 
 def new_token() -> str:
     """24 hex digits, of which 20 are random. The rest keep each second's new rows together in an index."""
-    return f"{int(time.time()) & 0xFFFF:04x}{secrets.token_hex(10)}"
+    return f"{int(time.time()) & 0xFFFF:04x}{os.urandom(10).hex()}"

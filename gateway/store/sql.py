@@ -85,7 +85,12 @@ def in_portions(
 
 def upsert(connection: Connection, table: Table) -> Any:
     """An INSERT that takes `on_conflict_do_...`."""
-    return (sqlite if connection.dialect.name == "sqlite" else postgresql).insert(table)
+    return upsert_in(connection.dialect.name, table)
+
+
+def upsert_in(dialect: str, table: Table) -> Any:
+    """The same for a statement that is cached, since building one can cost more than running it."""
+    return (sqlite if dialect == "sqlite" else postgresql).insert(table)
 
 
 def insert_many(connection: Connection, table: Table, rows: list[Json]) -> None:
