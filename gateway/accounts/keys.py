@@ -28,6 +28,7 @@ _READ_TIMEOUT = 1.0
 class _Contents:
     version: str | None = None
     has_keys: bool = False
+    last_erasure: str = ""
     by_hash: dict[str, Access] = field(default_factory=dict)
     # The secrets that a rotation has replaced, each with the time at which it stops working.
     retiring: dict[str, tuple[Access, float]] = field(default_factory=dict)
@@ -54,6 +55,11 @@ class StoredKeys:
     @property
     def teams(self) -> dict[str, Team]:
         return self._contents.teams
+
+    @property
+    def last_erasure(self) -> str:
+        """This changes with each `turngate erase`. It comes with the keys, so it needs no poll of its own."""
+        return self._contents.last_erasure
 
     @property
     def reachable(self) -> bool:
@@ -112,7 +118,7 @@ def _read_changes(connection: Connection, known: _Contents) -> _Contents:
     if (version := store.keys.version(connection)) == known.version:
         return known
     rows = store.keys.list_all(connection)
-    found = _Contents(version, has_keys=bool(rows))
+    found = _Contents(version, has_keys=bool(rows), last_erasure=store.keys.last_erasure(connection))
     parsed = known.parsed.copy()
     for row in rows:
         if row.revoked_at is not None:

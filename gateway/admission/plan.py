@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from gateway.accounts.access import Access
 from gateway.accounts.meter import Meter
-from gateway.config.schema import TurnConfig
+from gateway.config.schema import CacheConfig, TurnConfig
 from gateway.guards.guards import Guards
 from gateway.providers.catalog import Catalog, Model, Route
 from gateway.runtime.process import Process
@@ -55,6 +55,10 @@ class Plan:
     @property
     def owner(self) -> Owner:
         return Owner(self.access.name or "", self.request.user or "")
+
+    @property
+    def cache(self) -> CacheConfig | None:
+        return self.model.alias.cache if self.model.alias else None
 
     @property
     def streams_arguments(self) -> bool:

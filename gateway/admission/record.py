@@ -37,6 +37,7 @@ class TurnDetails:
     compactions: int
     awaits_approval: bool
     chain: str | None = None  # The first of the responses that the turn continues.
+    cache: str | None = None  # This is "hit", "miss" or "bypass" if the alias has a response cache.
 
 
 def report(plan: Plan, failover: Failover, ending: Ending, kind: str, turn: TurnDetails | None) -> str:
@@ -47,6 +48,7 @@ def report(plan: Plan, failover: Failover, ending: Ending, kind: str, turn: Turn
     first = next((each.first_output for each in attempts if each.first_output), None)
     answered = any(each.first_output or each.result == "ok" for each in attempts)
     answered |= not (turn or ending.usage.estimated) and ending.usage.input > 0  # A later batch failed.
+    answered |= bool(turn and turn.cache == "hit")
     label = metrics.model_label(plan.model.name, plan.model.configured, answered)
     overhead = max(0.0, now - started - failover.waited - _busy([*attempts, *tools]))
     metrics.count_usage(label, ending.usage, plan.meter.dollars)
@@ -55,6 +57,8 @@ def report(plan: Plan, failover: Failover, ending: Ending, kind: str, turn: Turn
         metrics.duration(request.surface, label).observe(now - started)
         metrics.steps(label).observe(ending.steps)
         metrics.overhead.observe(overhead)
+        if turn.cache:
+            metrics.cache(label, turn.cache).inc()
     if first is not None:
         metrics.first_token(label).observe(first - started)
 
@@ -87,6 +91,7 @@ def report(plan: Plan, failover: Failover, ending: Ending, kind: str, turn: Turn
         "overhead_seconds": _rounded(overhead),
         "steps": ending.steps,
         "compactions": turn.compactions if turn else 0,
+        "cache": turn and turn.cache,
         "usage": ending.usage,
         "attempts": [_attempt(each, started) for each in attempts[:_MAX_ATTEMPTS]],
         "tools": [

@@ -82,6 +82,7 @@ class Refusal:
             "overhead_seconds": seconds,
             "steps": 0,
             "compactions": 0,
+            "cache": None,
             "usage": Usage(),
             "attempts": [],
             "tools": [],

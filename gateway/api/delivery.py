@@ -89,23 +89,25 @@ class Delivery:
         if ending.error and not exchange.started:
             if reply.tool_events:
                 exchange.add_headers({"x-should-retry": "false"})  # An SDK's retry would run the tools again.
-            self._add_warnings()
+            self._add_headers()
             await exchange.fail(ending.error, reply.error_body(ending, ending.error))
         elif reply.streaming:
             reply.close(ending)
             await self._write(more=False)
         else:
-            self._add_warnings()
+            self._add_headers()
             await exchange.respond_json(reply.body(ending))
 
     async def _write(self, more: bool) -> None:
         if not self._exchange.started:
-            self._add_warnings()
+            self._add_headers()
             await self._exchange.start(200, STREAM, STREAM_HEADERS)
         await self._exchange.write(frame_events(self._reply.take()), more)
 
-    def _add_warnings(self) -> None:
+    def _add_headers(self) -> None:
         add_warnings(self._exchange, self._reply.request.warnings)
+        if cache := self._turn.cache:
+            self._exchange.add_headers({"x-turngate-cache": cache.result})
 
     async def _watch(self) -> None:
         """uvicorn neither cancels a handler nor fails a send, so a disconnect shows only in `receive`."""

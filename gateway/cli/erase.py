@@ -3,18 +3,21 @@ from argparse import Namespace
 from pathlib import Path
 
 from gateway.config.load import load
-from gateway.store import cleanup, files
+from gateway.runtime.response_cache import erase_from_redis
+from gateway.store import cleanup, files, keys
 from gateway.store.database import Database
 from gateway.store.file_streams import SWEEP_PAUSE
 
 
 def run(args: Namespace, file: Path | None) -> None:
-    database = Database(load(file).config)
+    config = load(file).config
+    database = Database(config)
     if not database.exists:
         print(f"Nothing is stored: there is no {database.file}.")
         return
     erased = database.run(not args.dry_run, cleanup.erase, args.key, args.user, args.dry_run)
     if not args.dry_run:
+        database.run(True, keys.announce_erasure)
         while database.run(True, files.sweep):
             time.sleep(SWEEP_PAUSE)
         database.run(False, cleanup.scrub)
@@ -22,6 +25,11 @@ def run(args: Namespace, file: Path | None) -> None:
     for table, count in erased.rows.items():
         print(f"  {count:>7}  {table}")
     print(f"  {erased.anonymised:>7}  end users' names in the usage ledger")
+    cached = erase_from_redis(config.redis.get_secret_value(), args.key, args.dry_run) if config.redis else 0
+    if cached:
+        print(f"  {cached:>7}  cached replies, of all the key's end users")
     if erased.upstream_ids:
         print("Providers still hold these responses and batches. Delete them there:")
         print("\n".join(f"  {upstream_id}" for upstream_id in erased.upstream_ids))
+    if cached is None:
+        raise SystemExit("Redis did not answer, and may still hold cached replies. Run this again.")

@@ -151,6 +151,18 @@ class RetryConfig(Section):
     """The first wait, in seconds. It doubles each time, with jitter."""
 
 
+class CacheConfig(Section):
+    ttl: Annotated[float, Field(gt=0, le=365 * 86400)] = 3600
+    """Seconds for which a reply is kept."""
+    max_entry: Count = 1024 * 1024
+    """Bytes in the largest reply that is kept."""
+
+
+def _on_or_off(cache: Any) -> Any:
+    """A value from the environment is a string."""
+    return {"true": {}, "false": None}.get(str(cache).lower(), cache)
+
+
 class AliasConfig(Section):
     targets: Annotated[
         list[Group],
@@ -170,6 +182,10 @@ class AliasConfig(Section):
     """Limits that replace the top-level ones."""
     stream_arguments: bool | None = None
     """Replaces the top-level setting."""
+    cache: Annotated[
+        CacheConfig | None, BeforeValidator(_on_or_off, json_schema_input_type=bool | CacheConfig | None)
+    ] = None
+    """Answer a repeated request from the response cache. `true` turns it on with the defaults."""
     native_compaction: bool = False
     """Use OpenAI's own compaction if every target is OpenAI. Only OpenAI can continue from it."""
 
@@ -318,7 +334,7 @@ class Config(Section):
     store: SecretStr = SecretStr("sqlite:///turngate.db")
     """`sqlite:///PATH` or `postgresql://...`."""
     redis: SecretStr | None = None
-    """`redis://...`, through which workers and replicas share rate limits and reservations of budget."""
+    """`redis://...`, through which workers and replicas share rate limits, reservations and the cache."""
     prices: dict[str, PriceConfig] = Field(default_factory=dict)
     """Prices that replace or add to the bundled ones, by a glob on `model` or `provider/model`."""
     media_prices: dict[str, MediaPriceConfig] = Field(default_factory=dict)
@@ -327,6 +343,8 @@ class Config(Section):
     """Days for which things are kept. `null` is until they are deleted."""
     file_quota: Count = 1024**3
     """Bytes of files that each key may keep."""
+    cache_size: Count = 64 * 1024 * 1024
+    """Bytes in the response cache: in Redis if there is one, and else in each process."""
     recall: bool = True
     """Remember the tool rounds and reasoning that clients drop, and put them back."""
     seal_keys: Annotated[list[Annotated[SecretStr, Field(min_length=16)]], BeforeValidator(as_list)] = Field(

@@ -32,7 +32,8 @@ export function aboutTime(record) {
   ]);
 }
 
-export function aboutCost({ usage, attempts, steps }, { demo }) {
+export function aboutCost({ usage, attempts, steps, cache }, { demo }) {
+  if (cache === "hit") return ["The reply came from the response cache, so it cost nothing."];
   const counted = attempts.filter((attempt) => attempt.usage);
   if (!counted.length) return ["No tokens were counted."];
   const unpriced = counted.filter((attempt) => attempt.usage.cost == null);
@@ -60,6 +61,7 @@ export function aboutResult(record) {
   const calls = distinct(toolErrors.map((call) => `${call.name} (${call.result})`));
   return present([
     ending(record),
+    record.cache === "hit" && "No model was called: an earlier reply to the same request was replayed.",
     record.awaits_approval && "The client's answer begins another turn.",
     failures.length &&
       `${plural(failures.length, "attempt")} failed: ${distinct(failures.map((a) => words(a.result)))}.`,

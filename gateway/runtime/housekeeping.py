@@ -57,6 +57,7 @@ async def _once(job: Job) -> None:
 
 async def _read_keys(process: Process) -> None:
     await process.stored_keys.refresh()
+    process.cache.follow_erasure(process.stored_keys.last_erasure)
     process.metrics.reachable("store").set(process.stored_keys.reachable and process.database.writable)
 
 

@@ -19,6 +19,7 @@ from gateway.providers.routing import Affinity, Health
 from gateway.providers.signatures import RefusedSignatures
 from gateway.runtime.grace import Grace
 from gateway.runtime.reload.orders import Result
+from gateway.runtime.response_cache import MemoryCache, RedisCache, ResponseCache
 from gateway.runtime.running_responses import RunningResponses
 from gateway.runtime.snapshot import Snapshot, build_snapshot
 from gateway.store.database import Database
@@ -51,6 +52,7 @@ class Process:
         self.ledger = Ledger(self.database)
         self.shared = SharedCounts(config.redis.get_secret_value() if config.redis else None)
         self.rates = RateLimiter(self.shared)
+        self.cache: ResponseCache = RedisCache(self.shared) if config.redis else MemoryCache()
         self.metrics = Metrics()
         self.budget_gauge = BudgetGauge(self.metrics)
         self.reservations = Reservations(self.ledger, self.shared, self.budget_gauge)

@@ -10,6 +10,7 @@ from gateway.store.sql import AnyRow, upsert
 from gateway.store.tables import keys, settings
 
 _VERSION = "keys_version"
+_ERASURE = "last_erasure"
 
 
 def begin_change(connection: Connection) -> None:
@@ -17,7 +18,21 @@ def begin_change(connection: Connection) -> None:
 
     The version's row stays locked until the commit, so each change sees the whole of the one before.
     """
-    new = upsert(connection, settings).values(name=_VERSION, value=secrets.token_hex(8))
+    _renew(connection, _VERSION)
+
+
+def announce_erasure(connection: Connection) -> None:
+    """Have every process empty the response cache in its memory."""
+    begin_change(connection)
+    _renew(connection, _ERASURE)
+
+
+def last_erasure(connection: Connection) -> str:
+    return connection.scalar(select(settings.c.value).where(settings.c.name == _ERASURE)) or ""
+
+
+def _renew(connection: Connection, name: str) -> None:
+    new = upsert(connection, settings).values(name=name, value=secrets.token_hex(8))
     connection.execute(new.on_conflict_do_update(index_elements=["name"], set_={"value": new.excluded.value}))
 
 

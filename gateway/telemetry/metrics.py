@@ -74,6 +74,7 @@ class Metrics:
             **ours,
         )
         self.guards = counter("guard_calls_total", "Texts that guards saw.", "guard", "on", "result")
+        self.cache = counter("response_cache_total", "Turns of aliases with a cache.", "model", "result")
         self.steps = histogram("turn_steps", "Model calls in a turn.", (1, 2, 3, 5, 10, 20, 50, 200), "model")
         self.overhead = Histogram(
             "overhead_seconds",

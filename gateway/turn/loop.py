@@ -11,6 +11,7 @@ from gateway.state.policy import Rounds, StatePolicy
 from gateway.state.recall import Recall
 from gateway.state.transcript import Transcript
 from gateway.tools.step_hook import StepHook, step_info
+from gateway.turn.cache.step_cache import StepCache
 from gateway.turn.caller import Caller
 from gateway.turn.compaction import Compactor
 from gateway.turn.interruption import Interrupted, Interruption
@@ -57,6 +58,7 @@ class Loop:
         self.steps = 0
         self.answered = False
         self.interruption = Interruption()
+        self.cache: StepCache | None = None
         self.compactor = Compactor(plan, caller, self.transcript, output)
         self._plan = plan
         self._policy = policy
@@ -124,6 +126,9 @@ class Loop:
             if step is None and last:
                 return Outcome.STEP_CAP
             if step is not None and (outcome := await self._act(step, last)):
+                is_whole_turn = self.steps == 1 and not any(call.server for call in step.calls)
+                if self.cache and is_whole_turn and outcome is Outcome.COMPLETED:
+                    await self.cache.keep()
                 return outcome
             if self._usage.output >= (self._base.max_tokens or inf):
                 return Outcome.LENGTH
@@ -165,6 +170,9 @@ class Loop:
         live = self._output.streaming and not (self._base.format and self._toolbox.runs_tools)
         guards = self._output_guards
         live = live and not guards
+        # A turn that has already run a tool or summarised its history is past what the cache may stand for.
+        cache = self.cache if self.steps == 1 and not self.transcript.new_items else None
+        ask = partial(cache.call, self._caller) if cache else self._caller.call
         reclaimed = False
         while True:
             self._send_hidden_items(more_to_come=True)
@@ -172,7 +180,7 @@ class Loop:
             if live and self._plan.streams_arguments:
                 may_call_any = request.tool_choice != "none" and request.allowed_tools is None
                 self._output.calls = self._calls.call_stream() if may_call_any else None
-            call = partial(self._caller.call, request, self.steps, self._output if live else None)
+            call = partial(ask, request, self.steps, self._output if live else None)
             result = await self.interruption.run(call)
             self.route, self._usage = result.route, result.usage
             if isinstance(reply := result.reply, Step):
@@ -188,6 +196,8 @@ class Loop:
             self._window.observe(request, reply.usage.input)
         if guards:
             self._rewritten = await self.interruption.run(partial(guards.step, reply, self._warnings))
+        if cache and not self._rewritten:
+            cache.prepare(reply, self.route.name)
         return reply
 
     def _recover_from_malformed_call(self, last: bool) -> bool:

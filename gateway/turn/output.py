@@ -42,6 +42,7 @@ class TurnOutput:
         # The client has seen some of this step, which is not in the transcript yet.
         self.partly_shown: Step | None = None
         self.calls: CallStream | None = None  # This is set while the current step's calls may stream.
+        self.forwarded: dict[Step, list[Event]] | None = None  # If this is set, it collects steps' events.
         self._warnings = reply.request.warnings
 
     def unsent(self, call: Call) -> str | None:
@@ -50,7 +51,10 @@ class TurnOutput:
 
     async def forward(self, attempt: Attempt, step: Step) -> None:
         """Show a running step's new events."""
-        if events := shown(step.take_events(), step, self.calls):
+        taken = step.take_events()
+        if self.forwarded is not None:
+            self.forwarded.setdefault(step, []).extend(taken)
+        if events := shown(taken, step, self.calls):
             # A reply's own fields are not content, so the step can still be retried.
             if not attempt.sent and any(type(event) is not ev.NativeFields for event in events):
                 attempt.sent, self.partly_shown = True, step

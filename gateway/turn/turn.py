@@ -14,6 +14,7 @@ from gateway.state.recall import Recall
 from gateway.state.writer import TurnWriter
 from gateway.store.database import StoreFailure
 from gateway.telemetry.tracing import Span
+from gateway.turn.cache.step_cache import StepCache
 from gateway.turn.caller import Caller
 from gateway.turn.choices import Choices, check_choices, estimate_choices
 from gateway.turn.interruption import Interruption
@@ -42,6 +43,7 @@ class Turn:
         self._generate = generate
         self.interruption = Interruption()
         self.admission = Admission(plan)
+        self.cache = StepCache(plan, cache, self.admission.failover) if (cache := plan.cache) else None
         self.reply = surface.reply(plan.request, plan.token, int(time.time()), seal)
         self._policy = choose_policy(plan, surface, history)
         if plan.request.choices > 1:
@@ -103,7 +105,7 @@ class Turn:
         loop = Loop(
             self.plan, self._policy, caller, self._toolbox, self._recall, output, self._writer.before_tools
         )
-        loop.interruption = self.interruption
+        loop.interruption, loop.cache = self.interruption, self.cache
         return loop
 
     async def _save(self, ending: Ending, loop: Loop) -> Ending:
@@ -143,6 +145,7 @@ class Turn:
             reply=self.reply,
             conversation_id=self._policy.history.conversation_id,
             chain=self._policy.history.chain,
+            cache=self.cache.result if self.cache else None,
             tools=self._toolbox.timeline.tools,
             compactions=loop.transcript.compactions,
             awaits_approval=loop.transcript.awaits_approval,

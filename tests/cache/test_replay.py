@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from websockets.sync.client import connect
 
 from gateway.simulator import Call, Raw, Refuse, Reply, Thinking
 from tests.harness import MODELS, PATHS, SURFACES, WIRES, function, question, sse
@@ -243,3 +244,20 @@ def test_it_is_off_unless_the_alias_turns_it_on(gateway, sim):
     sim.respond(CLAUDE, Reply("Yes."))
     assert [result(gateway.ask("chat", "plain", cache=True)) for _ in range(2)] == [None, None]
     assert len(sim.seen()) == 2
+
+
+@pytest.mark.system
+def test_sockets_background_turns_and_conversations_share_entries(gateway, sim):
+    sim.respond(CLAUDE, Reply("Yes."))
+    client, asked = gateway.client(), {"model": "anthropic", "input": "Hi"}
+    client.responses.create(**asked)
+    with connect(gateway.origin.replace("http", "ws") + "/v1/responses", proxy=None) as socket:
+        socket.send(json.dumps({"type": "response.create", **asked}))
+        done = next(event for event in map(json.loads, socket) if event["type"] == "response.completed")
+    assert client.responses.retrieve(done["response"]["id"]).output_text == "Yes."
+    *_, last = client.responses.create(**asked, background=True, stream=True)
+    assert last.response.output_text == "Yes."
+    conversation = client.conversations.create().id
+    client.responses.create(**asked, conversation=conversation)
+    assert [item.role for item in client.conversations.items.list(conversation)] == ["assistant", "user"]
+    assert len(sim.seen()) == 1

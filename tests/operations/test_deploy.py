@@ -36,7 +36,7 @@ def gateway(simulator, tmp_path_factory):
     simulator.script("first", Refuse(500), Refuse(529))
     simulator.script("paid", Reply(Call("charge")), Reply("Done."))
     simulator.script("unlisted", Reply("Hello."))
-    config = {"models": {"smart": {"targets": ["openai-chat/first", PAID]}}, "prices": PRICES}
+    config = {"models": {"smart": {"targets": ["openai-chat/first", PAID], "cache": True}}, "prices": PRICES}
     config["keys"] = keys(team={"requests_per_minute": 2}, budgeted={"daily_budget": 0})
     with rig(simulator, tmp_path_factory.mktemp("deploy"), **config) as gateway:
         models = ("smart", "openai-chat/unlisted", "smart")

@@ -85,6 +85,7 @@ class ClientRequest:
         False  # The client runs a finished call with as much of its JSON as it can read.
     )
     store: bool | None = None
+    cache_control: frozenset[str] = frozenset()  # The response cache obeys "no-cache" and "no-store" here.
     max_tool_calls: int | None = None
     # By call id, None approves the call, and a string is the reason that it was denied.
     approvals: dict[str, str | None] = field(default_factory=dict)

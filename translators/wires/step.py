@@ -92,6 +92,7 @@ class Step:
         self.raw_stop: str | None = None
         self.upstream_id = ""
         self.answered_by_tool = False
+        self.replayed = False  # It came from the response cache, so another turn has had its calls' ids.
         self.length = 0  # The number of characters of text so far.
         self.left_out: list[str] = []  # The kinds of output that no client can be shown.
         self._text: list[str] = []

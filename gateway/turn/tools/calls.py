@@ -80,7 +80,7 @@ class CallRouter:
             findable = any(isinstance(item, Call) and item.server for item in items)
         # Other servers count their calls from zero in each reply, or give them all one id.
         from_claude = step.prompt.source and all(map(_UNIQUE_ID, [call.id for call in calls]))
-        fresh = (early or self._plan.request.needs_new_ids) and not from_claude
+        fresh = step.replayed or ((early or self._plan.request.needs_new_ids) and not from_claude)
         self._transcript.assign_ids(calls, findable, fresh)
 
     async def route(self, calls: list[Call], step: int) -> bool:
