@@ -29,6 +29,7 @@ _READ_TIMEOUT = 1.0
 class _Contents:
     version: str | None = None
     has_keys: bool = False
+    last_erasure: str = ""
     by_hash: dict[str, Access] = field(default_factory=dict)
     # The secrets that a rotation has replaced, each with the time at which it stops working.
     retiring: dict[str, tuple[Access, float]] = field(default_factory=dict)
@@ -55,6 +56,11 @@ class StoredKeys:
     @property
     def teams(self) -> dict[str, Team]:
         return self._contents.teams
+
+    @property
+    def last_erasure(self) -> str:
+        """This changes with each `turngate erase`. It comes with the keys, so it needs no poll of its own."""
+        return self._contents.last_erasure
 
     @property
     def reachable(self) -> bool:
@@ -120,11 +126,11 @@ def _read_changes(connection: Connection, known: _Contents) -> _Contents:
     if (version := store.keys.version(connection)) == known.version:
         return known
     keys, teams = store.keys.list_all(connection), store.teams.list_all(connection)
-    return _index(KeyRows(version, keys, teams), known)
+    return _index(KeyRows(version, store.keys.last_erasure(connection), keys, teams), known)
 
 
 def _index(rows: KeyRows, known: _Contents) -> _Contents:
-    found = _Contents(rows.version, has_keys=bool(rows.keys))
+    found = _Contents(rows.version, has_keys=bool(rows.keys), last_erasure=rows.last_erasure)
     parsed = known.parsed.copy()
     for row in rows.keys:
         if row.revoked_at is not None:

@@ -10,7 +10,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from gateway.store.rows import KEYS_VERSION, REVISION
+from gateway.store.rows import KEYS_VERSION, LAST_ERASURE, REVISION
 
 
 class KeyRow(NamedTuple):
@@ -24,6 +24,7 @@ class KeyRow(NamedTuple):
 
 class KeyRows(NamedTuple):
     version: str
+    last_erasure: str
     keys: Sequence[Any]  # Each has the fields of a `KeyRow`.
     teams: Sequence[Any]  # Each has a name and grants.
 
@@ -43,9 +44,10 @@ def read_keys(file: Path | None) -> KeyRows | None:
             run("BEGIN")
             if run("SELECT version_num FROM alembic_version").fetchall() != [(REVISION,)]:
                 return None
-            version = run("SELECT value FROM settings WHERE name = ?", [KEYS_VERSION]).fetchone()
+            settings = dict(run("SELECT name, value FROM settings"))
             return KeyRows(
-                version[0] if version else "",
+                settings.get(KEYS_VERSION, ""),
+                settings.get(LAST_ERASURE, ""),
                 [KeyRow(*row) for row in run(f"SELECT {', '.join(KeyRow._fields)} FROM keys")],
                 [_TeamRow(*row) for row in run("SELECT name, grants FROM teams")],
             )

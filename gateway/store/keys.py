@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from sqlalchemy import Connection, select, update
 
-from gateway.store.rows import KEYS_VERSION
+from gateway.store.rows import KEYS_VERSION, LAST_ERASURE
 from gateway.store.sql import AnyRow, upsert
 from gateway.store.tables import keys, settings
 
@@ -18,7 +18,21 @@ def begin_change(connection: Connection) -> None:
 
     The version's row stays locked until the commit, so each change sees the whole of the one before.
     """
-    new = upsert(connection, settings).values(name=KEYS_VERSION, value=secrets.token_hex(8))
+    _renew(connection, KEYS_VERSION)
+
+
+def announce_erasure(connection: Connection) -> None:
+    """Have every process empty the response cache in its memory."""
+    begin_change(connection)
+    _renew(connection, LAST_ERASURE)
+
+
+def last_erasure(connection: Connection) -> str:
+    return connection.scalar(select(settings.c.value).where(settings.c.name == LAST_ERASURE)) or ""
+
+
+def _renew(connection: Connection, name: str) -> None:
+    new = upsert(connection, settings).values(name=name, value=secrets.token_hex(8))
     connection.execute(new.on_conflict_do_update(index_elements=["name"], set_={"value": new.excluded.value}))
 
 
