@@ -31,7 +31,8 @@ class Access:
     @property
     def all_grants(self) -> list[TeamGrants]:
         """The key's grants and its team's. A request must satisfy both."""
-        return [each for each in (self.grants, self.team and self.team.grants) if each]
+        own: list[TeamGrants] = [self.grants] if self.grants else []
+        return [*own, self.team.grants] if self.team else own
 
     def allows_model(self, *names: str) -> bool:
         return all(each.models is None or _any_match(names, each.models) for each in self.all_grants)

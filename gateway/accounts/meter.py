@@ -1,6 +1,7 @@
 """Hold one request to the limits and budgets of its key, team and end user, and account for what it uses."""
 
 from collections.abc import Callable, Sequence
+from operator import attrgetter
 
 from gateway.accounts.access import Access
 from gateway.accounts.budgets import budgets_of, caps_end_users, has_budget
@@ -20,6 +21,7 @@ from translators.transcript.rounds import request_size
 RESERVED_OUTPUT = 4096  # A step reserves at most this many tokens of output.
 _MAX_TOKENS = 2**32  # No call uses this many, and sums of smaller counts fit the store's columns.
 _COUNTS = ("input", "output", "cache_read", "cache_write", "cache_write_1h", "cache_write_12h", "reasoning")
+_counts_of = attrgetter(*_COUNTS)
 # This gives the tokens to reserve for a step at a target. It is called only if there is a budget.
 Estimate = Callable[[Route], Usage]
 
@@ -163,6 +165,8 @@ class Meter:
 
     def _drop_impossible_counts(self, route: Route, usage: Usage) -> None:
         """One such count would use up a whole team's budget, and overflow every sum that it joined."""
+        if min(counts := _counts_of(usage)) >= 0 and max(counts) < _MAX_TOKENS:
+            return
         for kind in _COUNTS:
             if not 0 <= getattr(usage, kind) < _MAX_TOKENS:
                 setattr(usage, kind, 0)

@@ -72,7 +72,7 @@ class Delivery:
             self._blocked_since = inf
 
     async def run(self) -> None:
-        watcher = asyncio.create_task(self._watch())
+        watcher = asyncio.create_task(self._watch_stream() if self._reply.streaming else self._watch())
         try:
             ending = await self._turn.run(self._exchange.headers, self._flush)
         finally:
@@ -111,8 +111,12 @@ class Delivery:
 
     async def _watch(self) -> None:
         """uvicorn neither cancels a handler nor fails a send, so a disconnect shows only in `receive`."""
-        interval = (self._reply.streaming and self._limits.heartbeat) or inf
-        send_timeout = (self._reply.streaming and self._limits.send_timeout) or inf
+        await self._exchange.until_disconnect()
+        self._turn.admission.stop(client_left())
+
+    async def _watch_stream(self) -> None:
+        """Watch for a disconnect too, but wake to send heartbeats and to time a blocked write."""
+        interval, send_timeout = self._limits.heartbeat or inf, self._limits.send_timeout or inf
         while True:
             now = self._clock()
             blocked = self._blocked_since <= now

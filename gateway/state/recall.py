@@ -126,13 +126,13 @@ class Recall:
 
     def row(self, new_items: list[Item], text: str, upstream_ids: bytes) -> Json | None:
         """A reply with nothing hidden leaves only its digest, so that a later turn gives no warning."""
-        hidden = is_hidden(new_items, self._plan.request)
         client_calls = [item for item in new_items if isinstance(item, Call) and not item.server]
         if self.any_will_do and not client_calls:
             return None
         digest = self._digest.add_reply(text, client_calls) if self._digest else None
         findable = bool(digest or client_calls or self._policy.client_returns_ids)
-        if not ((hidden and findable) or (digest and new_items)):
+        hidden = findable and is_hidden(new_items, self._plan.request)
+        if not (hidden or (digest and new_items)):
             return None
         row = self._plan.new_row(self._plan.snapshot.config.retention.recall) | {"id": self._plan.token}
         packed = orjson.dumps(pack(new_items if hidden else []))

@@ -98,6 +98,8 @@ def fit_tools(request: Request, reasoning: bool, target: Target, warnings: Warni
         if out.parallel and not request.one_call:
             warnings.adapted("parallel_tool_calls", f"{model} can't be held to one call at a time")
 
+    if not (out.tools or request.format):
+        return out
     schemas = SchemaFitter(target, warnings)
     requested = request.format
     native = requested is not None and _takes_format(requested, bool(out.tools), profile)

@@ -64,7 +64,8 @@ def find_references(body: Json) -> list[FileReference]:
     """Arguments, schemas and metadata are not searched, since a `file_id` there is the client's own data."""
     found: list[FileReference] = []
     for name in ("messages", "input", "items", "tools"):
-        _search(body.get(name), found)
+        if name in body:
+            _search(body[name], found)
     if type(prompt := body.get("prompt")) is dict and type(variables := prompt.get("variables")) is dict:
         _search([*variables.values()], found)
     return found

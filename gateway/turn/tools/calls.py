@@ -103,6 +103,8 @@ class CallRouter:
 
     async def resume(self) -> bool:
         """Act on the client's answers. Returns True if a call of the last step still waits for approval."""
+        if not (self._plan.request.approvals or Call in map(type, reversed(self._transcript.history))):
+            return False
         approvals = Approvals(self._plan, self._transcript)
         if self._plan.request.approvals:
             await self._answer(approvals)

@@ -71,7 +71,7 @@ class Toolbox:
         request = self._plan.request.for_model
         tools = request.tools + await self._server_tools(stack) if self.servers else request.tools
         forced = request.forced_tool and self._declared_name(request.forced_tool, request.forced_server)
-        tools = self._with_search(tools, forced)
+        tools = self._with_search(tools, forced) if tools else tools
         if request.allowed_tools is not None:  # The surface has left out the server tools that it forbids.
             self.allowed = request.allowed_tools.union(self.runnable, filter(None, [self.search_name]))
         allowed = (
