@@ -21,7 +21,7 @@ from gateway.turn.tools.toolbox import Toolbox
 from gateway.turn.turn import Turn
 from translators.errors import Invalid
 from translators.items import Json
-from translators.surfaces.cache_control import read_cache_header
+from translators.surfaces.cache_control import read_cache_control
 from translators.surfaces.request import ClientRequest
 from translators.surfaces.surface import Surface
 
@@ -78,5 +78,5 @@ def plan_request(
         surface.read_headers(request, context.exchange.list_header)
     plan = context.plan(request, history.target)
     if plan.cache:
-        request.cache_control |= read_cache_header(context.exchange.list_header("cache-control"))
+        read_cache_control(request, context.exchange.list_header("cache-control"))
     return replace(plan, guards=guards) if guards else plan

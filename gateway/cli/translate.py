@@ -18,6 +18,7 @@ from gateway.store.seal import KeyedSeal
 from gateway.turn.preview import first_prompt
 from translators.errors import Failure, Warnings
 from translators.items import Json
+from translators.surfaces.cache_control import read_cache_control
 from translators.surfaces.fields import read_body
 from translators.surfaces.registry import SURFACES
 
@@ -50,6 +51,8 @@ async def _translate(body: Json, name: str | None, setup: Setup) -> Json:
         except Failure:  # Nothing is sent, so any known provider will do, with or without a key.
             process.configure(replace(setup, endpoints=offline_endpoints() | setup.endpoints))
         plan = make_plan(process, process.snapshot, Access(), request, "", 0, "")
+        if plan.cache:
+            read_cache_control(request)
         try:
             prompt = await first_prompt(plan, surface, seal)
         except Failure as failure:

@@ -3,13 +3,25 @@
 from translators.errors import Invalid, Warnings
 from translators.items import Json
 from translators.surfaces.fields import flag, inside
+from translators.surfaces.request import ClientRequest
 
 NO_CACHE = frozenset(["no-cache"])
 NO_STORE = frozenset(["no-store"])
 _DIRECTIVES = NO_CACHE | NO_STORE
 
 
-def read_cache_field(body: Json, warnings: Warnings) -> frozenset[str]:
+def read_cache_control(request: ClientRequest, header: str = "") -> None:
+    """Call this only for a model with a cache. For any other, the `cache` field is left to the provider."""
+    request.cache_control |= _read_header(header)
+    for_model = request.for_model
+    unknown = for_model.source.block if for_model.source else for_model.extra
+    if "cache" in unknown:
+        request.cache_control |= _read_field(unknown, request.warnings)
+        del unknown["cache"]
+        for_model.untranslated.pop("cache", None)
+
+
+def _read_field(body: Json, warnings: Warnings) -> frozenset[str]:
     """The object is spelt as LiteLLM's clients send it."""
     given = body.get("cache")
     if given is None or isinstance(given, bool):
@@ -23,6 +35,6 @@ def read_cache_field(body: Json, warnings: Warnings) -> frozenset[str]:
     return frozenset(asked or ())
 
 
-def read_cache_header(header: str) -> frozenset[str]:
+def _read_header(header: str) -> frozenset[str]:
     given = {directive.strip() for directive in header.lower().split(",")}
     return (_DIRECTIVES & given) | (NO_CACHE if "max-age=0" in given else frozenset())

@@ -4,7 +4,6 @@ import re
 
 from translators.errors import Invalid, Warnings
 from translators.items import Format, Json
-from translators.surfaces.cache_control import read_cache_field
 from translators.surfaces.fields import flag, get, inside, need, number, one_of, strings
 from translators.surfaces.reasoning import read_reasoning, read_thinking
 from translators.surfaces.request import ClientRequest, RequestedServer, ToolFilter
@@ -13,7 +12,7 @@ COMMON_FIELDS = frozenset(
     """model stream stream_options provider_stream turn models user safety_identifier store metadata
     stream_arguments parallel_tool_calls tools tool_choice reasoning reasoning_effort temperature top_p top_k
     top_logprobs service_tier moderation prompt_cache_key prompt_cache_retention prompt_cache_options
-    cache_control cache""".split()  # noqa: SIM905
+    cache_control""".split()  # noqa: SIM905
 )
 # The groups are a URL's scheme, host and path. They leave out its user, password, query and fragment.
 _URL = re.compile(r"^([^:/]*://)?(?:[^/?]*@)?([^/?#]*)([^?#]*).*", re.DOTALL)
@@ -79,8 +78,6 @@ def _read_option(request: ClientRequest, body: Json, name: str) -> None:
             request.fallbacks = strings(body, name)
         case "store":
             request.store = need(body, name, bool)
-        case "cache":
-            request.cache_control = read_cache_field(body, request.warnings)
         case "metadata":
             need(body, name, dict)  # Its values can be anything: LiteLLM's clients send `tags` as a list.
         case "parallel_tool_calls":

@@ -5,7 +5,7 @@ from functools import partial
 
 from translators.errors import Invalid, Warnings
 from translators.items import EFFORTS, Format, Json, Message, Native, Part, Text
-from translators.surfaces.cache_control import NO_STORE, read_cache_field
+from translators.surfaces.cache_control import NO_STORE
 from translators.surfaces.common import public_url, read_server, read_user
 from translators.surfaces.fields import each, get, inside, need, number, positive, strings
 from translators.surfaces.messages.content import ContentReader, read_marker
@@ -17,7 +17,7 @@ from translators.surfaces.tags import without_tags
 from translators.surfaces.tools import without_repeats
 from translators.transcript.packing import Seal
 
-_GATEWAY_FIELDS = ("model", "provider_stream", "stream_arguments", "turn", "models", "store", "cache")
+_GATEWAY_FIELDS = ("model", "provider_stream", "stream_arguments", "turn", "models", "store")
 _TRANSLATED = frozenset(
     """messages system tools tool_choice max_tokens temperature top_p top_k stop_sequences thinking
     output_config output_format stream metadata cache_control""".split()  # noqa: SIM905
@@ -79,8 +79,6 @@ def _read_gateway_fields(request: ClientRequest, body: Json) -> None:
     request.stream_arguments, request.streams_arguments_by_default = get(body, "stream_arguments", bool), True
     request.runs_partial_json = True
     request.store = get(body, "store", bool)
-    if "cache" in body:
-        request.cache_control = read_cache_field(body, request.warnings)
     if "thread" in body or "diagnostics" in body:  # The client needs the id of a message that Claude holds.
         request.cache_control = NO_STORE
     request.user = inside(body, "metadata", lambda metadata: read_user(metadata, "user_id"))
