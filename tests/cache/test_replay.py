@@ -205,6 +205,7 @@ IMAGE = {"type": "input_image", "image_url": "https://example.com/now.png"}
         ("chat", {"cache": {"no-store": True}}),
         ("chat", {"n": 2}),
         ("responses", {"tools": [{"type": "web_search"}]}),
+        ("messages", {"tools": [{"type": "web_fetch_20250910", "name": "web_fetch"}]}),
         ("responses", {"input": [{"role": "user", "content": [IMAGE]}]}),
     ],
 )

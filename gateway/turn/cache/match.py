@@ -42,6 +42,8 @@ def _reaches_outside(plan: Plan, request: Request) -> bool:
     client = plan.request
     if request.web_search is not None or request.hosted_tools or client.provider_servers or client.stored_ids:
         return True
+    if any(tool.kind == "native" for tool in request.tools):  # Messages declares its hosted tools this way.
+        return True
     parts = (part for item in request.items if isinstance(item, Message | Result) for part in item.parts)
     return any(isinstance(part, Media) and not part.data for part in parts)
 
