@@ -124,6 +124,12 @@ def test_a_result_may_be_null_and_one_without_a_call_is_still_shown(gateway, sim
     assert "Seen." in sim.seen()[0].user_texts[-1]
 
 
+@pytest.mark.parametrize("empty", [[], {}])  # Some languages write an empty list as an object.
+def test_empty_functions_are_no_functions(gateway, sim, empty):
+    sim.script(MODEL, Reply("Hello."))
+    assert ask(gateway, functions=empty).status_code == 200
+
+
 def test_an_empty_function_call_is_no_call(gateway, sim):
     sim.script(MODEL, Reply("Fine."))
     said = {"role": "assistant", "content": "Hello.", "function_call": {"name": "", "arguments": ""}}

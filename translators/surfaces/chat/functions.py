@@ -14,8 +14,7 @@ _UNPAIRED = "function "  # With a function's name, this stands for a call's id u
 
 def read_functions(request: ClientRequest, body: Json) -> None:
     """Call this after `tools` has been read. That may still name servers and a web search."""
-    if not (functions := each(body, "functions", read_function)):
-        return
+    functions = each(body, "functions", read_function)
     if request.for_model.tools:
         raise Invalid("functions", "can't go with functions in 'tools'. Send one or the other")
     request.for_model.tools = without_repeats(functions, "functions")

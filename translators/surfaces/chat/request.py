@@ -48,7 +48,7 @@ def parse(body: Json, warnings: Warnings, seal: Seal, history: History | None = 
         body = {name: value for name, value in body.items() if name not in foreign}
     if body.get("tools") is not None:
         read_tools(request, body, any_kind=has_input)
-    if body.get("functions") is not None:
+    if body.get("functions"):
         read_functions(request, body)
     if body.get("system"):
         read_system(request, body)
