@@ -3,6 +3,7 @@
 import json
 import random
 import re
+import tracemalloc
 from pathlib import Path
 
 import httpx
@@ -12,6 +13,9 @@ from gateway.simulator import Raw, Refuse, Reply
 from tests.guards.house import REDACT, SECRET
 from tests.harness import as_process, in_thread, providers, sse, until
 from tests.operations.company import bearer, code, keys, record_of
+from translators.errors import Warnings
+from translators.relayed.request import RelayedRequest
+from translators.relayed.routes import ROUTES
 
 HEAR, SPEAK, COMPLETE = "/v1/audio/transcriptions", "/v1/audio/speech", "/v1/completions"
 DRAW, EDIT, MODERATE = "/v1/images/generations", "/v1/images/edits", "/v1/moderations"
@@ -237,6 +241,50 @@ def test_text_that_is_streamed_unasked_does_not_pass_a_guard(gateway, sim):
     event = json.dumps({"choices": [{"text": SECRET, "finish_reason": "stop"}]})
     sim.script("m", Raw(f"data: {event}\n\n", content_type="text/event-stream"))
     assert code(gateway.post(COMPLETE, {"model": "guarded", "prompt": "x"})) == (502, "provider_bad_reply")
+
+
+def events(*choices):
+    frames = "".join(f"data: {json.dumps({'choices': [choice]})}\n\n" for choice in choices)
+    return Raw(frames, content_type="text/event-stream")
+
+
+@pytest.mark.parametrize(("second", "error"), [(None, "provider_stream_cut"), ("length", None)])
+def test_a_completion_is_whole_only_if_every_choice_finishes(gateway, sim, second, error):
+    begun, first = {"index": 1, "text": "Half"}, {"index": 0, "text": "Whole.", "finish_reason": "stop"}
+    sim.script("m", events(begun, first, begun | {"finish_reason": second}))
+    response = gateway.post(COMPLETE, {"model": "m", "prompt": "Hi", "n": 2, "stream": True})
+    assert sse(response.text)[-1].get("error", {}).get("code") == error
+
+
+def test_a_servers_own_fields_do_not_repeat_what_a_guard_removed(gateway, sim):
+    choice = {"index": 0, "text": SECRET, "finish_reason": "stop", "token_ids": [7, 8]}
+    usage = {"prompt_tokens": 1, "completion_tokens": 2}
+    sim.script("m", Raw(json.dumps({"choices": [choice], "usage": usage, "__verbose": {"content": SECRET}})))
+    response = gateway.post(COMPLETE, {"model": "guarded", "prompt": "x"})
+    assert response.json() == {
+        "choices": [choice | {"text": "[email]", "token_ids": []}],
+        "usage": usage,
+        "__verbose": None,
+    }
+    assert "token_ids" in response.headers["x-turngate-warnings"]
+
+
+@pytest.mark.parametrize("field", ["images[0][file_id]", "voice[id]", "previous_request_id"])
+def test_a_providers_id_is_found_in_a_form(gateway, field):
+    response = gateway.http.post(EDIT, data={"prompt": "x", field: "theirs"}, files={"markup": b"x"})
+    assert code(response) == (403, "stored_id_not_allowed")
+
+
+def test_a_long_name_is_not_copied_for_each_value_under_it():
+    route = next(route for route in ROUTES if MODERATE.endswith(route.path))
+    body = {"model": "m", "input": "Hi", "x" * 20_000: {f"k{n}": 1 for n in range(500)}}
+    tracemalloc.start()
+    try:
+        RelayedRequest(route, body, 0, Warnings())
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < 1_000_000
 
 
 @pytest.mark.system

@@ -17,13 +17,15 @@ from translators.texts.data import Change
 from translators.wires.errors import check_lookup
 from translators.wires.reader import MAX_BODY
 from translators.wires.sse import EventSplitter
+from translators.wires.step import count
 
 EVENTS = "text/event-stream; charset=utf-8"
 Whole = Json | str  # This is a reply that is not streamed: JSON, or a transcript as plain text.
 _DONE = b"[DONE]"
 _is_audio = re.compile(r"(audio/[\w.+-]+|application/(octet-stream|ogg))(;[ -~]*)?", re.ASCII).fullmatch
 _is_event_name = re.compile(r"[\w.]+", re.ASCII).fullmatch
-_SPELLINGS = ("segments", "words", "logprobs")  # These repeat the text beside them, in pieces.
+_TEXTS = ("text", "revised_prompt")
+_LISTS = ("choices", "data")  # Their members hold texts too.
 
 
 def not_the_route() -> ProviderFailure:
@@ -35,9 +37,11 @@ class ReplyReader:
 
     def __init__(self, request: RelayedRequest) -> None:
         self.stream_type = ""  # A reply that is passed on piece by piece has one.
-        self.finished = False  # The finish signal of an event stream has come.
         self.done = False  # No more events are expected.
         self._request = request
+        self._finished: dict[
+            int, bool
+        ] = {}  # For each choice of an event stream: has its finish signal come?
         self._usage = request.known_usage()
         self._written = 0
         self._content_type = ""
@@ -67,7 +71,7 @@ class ReplyReader:
         """The whole reply, or the last bytes of a streamed one."""
         if self.stream_type == EVENTS:
             last = self._event(self._splitter.rest())
-            if not self.finished:
+            if not (self.done or (self._finished and all(self._finished.values()))):
                 raise ProviderFailure("cut", "its stream ended before the reply did")
             return last + (frame_events([(b"", _DONE)]) if self.done else b"")
         if self.stream_type:
@@ -95,19 +99,25 @@ class ReplyReader:
 
     def _event(self, data: bytes) -> bytes:
         if data == _DONE:
-            self.finished = self.done = True
+            self.done = True
         if self.done or not data:
             return b""
         if (event := _parsed(data)) is None:
             raise ProviderFailure("damaged", "a frame of its stream can't be read")
         check_lookup(event)
         kind = event["type"] if isinstance(event.get("type"), str) else ""
-        stopped = any(choice.get("finish_reason") for choice in _objects(event, "choices"))
-        self.finished |= stopped or kind.endswith((".done", ".completed"))
+        self._note_finish(event, kind)
         self._read(event)
         if event.get("choices") == [] and not (self._request.wants_usage or self._request.route.is_media):
             return b""  # Only the gateway asked for usage, and a client may index `choices` in every event.
         return frame_events([(kind.encode() if _is_event_name(kind) else b"", orjson.dumps(event))])
+
+    def _note_finish(self, event: Json, kind: str) -> None:
+        if kind.endswith((".done", ".completed")):
+            self._finished[0] = True
+        for choice in _objects(event, "choices"):
+            index = count(choice, "index")
+            self._finished[index] = self._finished.get(index) or bool(choice.get("finish_reason"))
 
     def _read(self, reply: Json) -> Json:
         read_usage(reply, self._usage)
@@ -118,19 +128,26 @@ class ReplyReader:
 
 
 def rewrite_reply(reply: Whole, change: Change, warnings: Warnings) -> Whole:
-    """A copy with the model's texts changed. What spells out a changed text is left out."""
+    """A copy with the model's texts changed.
+
+    Any other list or object around a changed text is left out. Segments, words and logprobs spell the text
+    out again, and so do some servers' own fields, such as `token_ids`.
+    """
 
     def rewritten(holder: Any) -> Any:
         if not isinstance(holder, dict):
             return holder
-        texts = [name for name in ("text", "revised_prompt") if isinstance(holder.get(name), str)]
+        texts = [name for name in _TEXTS if isinstance(holder.get(name), str)]
+        lists = [name for name in _LISTS if isinstance(holder.get(name), list)]
         copy = holder | {name: change("model", holder[name]) for name in texts}
-        for name in _SPELLINGS if copy != holder else ():
-            if copy.get(name):
-                copy[name] = [] if isinstance(copy[name], list) else None
-                warnings.note(f"guards: the reply was changed, so its {name} were left out")
-        lists = [name for name in ("choices", "data") if isinstance(holder.get(name), list)]
-        return copy | {name: [*map(rewritten, holder[name])] for name in lists}
+        copy |= {name: [*map(rewritten, holder[name])] for name in lists}
+        if copy == holder:
+            return copy
+        for name, value in holder.items():
+            if value and isinstance(value, list | dict) and name not in (*lists, "usage"):
+                copy[name] = [] if isinstance(value, list) else None
+                warnings.note(f"guards: the reply was changed, so '{name[:100]}' was left out")
+        return copy
 
     return change("model", reply) if isinstance(reply, str) else dict(rewritten(reply))
 

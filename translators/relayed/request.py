@@ -17,7 +17,8 @@ from translators.surfaces.request import ClientRequest
 from translators.surfaces.tags import without_tags
 
 _OURS = ("model", "user", "safety_identifier")
-_names_stored = re.compile(r"(.*\.)?file_id|previous_request_id|voice\.id").fullmatch
+_Path = tuple[str, str]  # These are the names of a field's parent and of the field.
+_names_in = re.compile(r"[^][.\d][^][.]*").findall  # In `images[0][file_id]`, it finds the two names.
 
 
 def base_name(name: str) -> str:
@@ -38,9 +39,6 @@ class RelayedRequest:
         if body.get("stream") not in (None, True, False, "true", "false"):
             raise Invalid("stream", "must be true or false", "invalid_type")
         stream = body.get("stream_format") == "sse" if route.speaks else body.get("stream") in (True, "true")
-        values = list(_values(body))
-        if any(path == "svg.model" for path, _ in values):
-            raise Invalid("svg.model", "names a second model, which the gateway can't grant or price")
         self.client = ClientRequest(
             route.kind,
             need(body, "model", str),
@@ -48,7 +46,7 @@ class RelayedRequest:
             warnings,
             stream=stream,
             user=named_user(body),
-            stored_ids=[str(value) for path, value in values if _names_stored(path)],
+            stored_ids=_stored_ids(body),
             is_media=route.is_media,
         )
 
@@ -85,13 +83,25 @@ class RelayedRequest:
                 )
 
 
-def _values(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
-    """Each value with its dotted path, which has no indexes and is the same in JSON and in a form."""
+def _values(value: Any, path: _Path = ("", "")) -> Iterator[tuple[_Path, Any]]:
+    """Each value with the end of its path, which has no indexes and is the same in JSON and in a form."""
     if isinstance(value, dict):
         for name, each in value.items():
-            yield from _values(each, ".".join(re.findall(r"[^][.\d][^][.]*", f"{path}.{name}")))
+            *_, parent, last = (*path, *_names_in(name))
+            yield from _values(each, (parent, last))
     elif isinstance(value, list):
         for each in value:
             yield from _values(each, path)
     elif value is not None:
         yield path, value
+
+
+def _stored_ids(body: Json) -> list[str]:
+    """The ids of what a provider holds. A body that names a second model is refused."""
+    ids = []
+    for path, value in _values(body):
+        if path == ("svg", "model"):
+            raise Invalid("svg.model", "names a second model, which the gateway can't grant or price")
+        if path == ("voice", "id") or path[1] in ("file_id", "previous_request_id"):
+            ids.append(str(value))
+    return ids
