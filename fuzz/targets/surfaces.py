@@ -4,6 +4,7 @@ Its choices are the models, the route, and whether a parameter that can't be hon
 """
 
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import orjson
@@ -59,6 +60,8 @@ def make_reply(surface: Surface, request: ClientRequest) -> Reply:
 def finish(reply: Reply) -> None:
     """Write all that a client would be sent."""
     ending = Ending(Outcome.COMPLETED, Usage(), answered=True)
+    if reply.others:
+        ending.choices = [replace(ending) for _ in (reply, *reply.others)]
     if reply.streaming:
         reply.close(ending)
         frame_events(reply.take())
