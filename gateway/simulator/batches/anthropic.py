@@ -71,7 +71,7 @@ async def _cancel(account: BatchAccount, seen: Seen, id: str) -> Json:
 async def _delete(account: BatchAccount, seen: Seen, id: str) -> Json:
     need((job := await account.job(id)).ended, "A batch that is in progress can't be deleted.")
     job.deleted = True
-    return {"id": f"msgbatch_{id}", "type": "message_batch_deleted"}
+    return {"id": f"msgbatch_{id}", "message_batch_id": f"msgbatch_{id}", "type": "message_batch_deleted"}
 
 
 _ONE = r"/v1/messages/batches/msgbatch_(\w+)"
