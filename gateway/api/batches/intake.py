@@ -9,7 +9,7 @@ import orjson
 
 from gateway import store
 from gateway.api.batches.lease import Lease
-from gateway.api.batches.line import ENDPOINTS, kind_of
+from gateway.api.batches.line import ENDPOINTS, endpoint_of, kind_of
 from gateway.api.batches.results import unanswered
 from gateway.providers.batches import has_batch_api
 from gateway.store.batch_rows import FAILED, TO_RUN, TO_SUBMIT, Line
@@ -87,7 +87,7 @@ class Intake:
 
     def _body(self, entry: Json) -> Json:
         one_of(entry, "method", ["POST"])
-        if get(entry, "url", str) not in (None, self._endpoint):
+        if (url := get(entry, "url", str)) is not None and endpoint_of(url) != self._endpoint:
             raise Invalid("url", f"must be the batch's endpoint, {self._endpoint}", "invalid_url")
         body: Json = need(entry, "body", dict)
         need(body, "model", str)

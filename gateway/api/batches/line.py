@@ -10,6 +10,7 @@ from starlette.types import Message
 from gateway.accounts.access import Access
 from gateway.admission.admission import internal_error
 from gateway.api import embeddings
+from gateway.api.azure import plain_path
 from gateway.api.batches.lease import Lease
 from gateway.api.batches.results import Result, answered
 from gateway.api.endpoint import RequestContext
@@ -27,6 +28,11 @@ ENDPOINTS: dict[str, Surface | None] = {
     "/v1/embeddings": None,
 }
 _GATEWAY_BUSY = ("shutting_down", "gateway_overloaded", "store_unavailable")
+
+
+def endpoint_of(url: str) -> str:
+    """Azure's batches name their endpoint without the version."""
+    return f"/v1{plain_path(url)}"
 
 
 def kind_of(endpoint: str) -> str:
@@ -62,12 +68,15 @@ class LineRequest(RequestContext):
             if not isinstance(error, Failure):
                 log.exception("request %s failed", self.exchange.id)
             failure = error.detached() if isinstance(error, Failure) else internal_error()
-            return delay_after(failure.status, failure.code, failure.headers) or await self.refuse(failure)
+            return self._delay(failure.status, failure.code, failure.headers) or await self.refuse(failure)
         reply = self._reply
         code = "" if reply.status == 200 else orjson.loads(reply.body)["error"]["code"]
-        if code == "store_unavailable":  # The model has answered, and another try would be billed too.
-            return self.result()
-        return delay_after(reply.status, code, reply.headers) or self.result()
+        return self._delay(reply.status, code, reply.headers) or self.result()
+
+    def _delay(self, status: int, code: str, headers: dict[str, str]) -> float | None:
+        """If the store fails an admitted turn, the model has answered, and another try is billed too."""
+        unsaved = code == "store_unavailable" and self.exchange.admitted
+        return None if unsaved else delay_after(status, code, headers)
 
     async def refuse(self, failure: Failure) -> Result:
         self.report_refusal(failure)

@@ -5,7 +5,7 @@ import secrets
 import time
 
 from gateway import store
-from gateway.api.batches.line import ENDPOINTS
+from gateway.api.batches.line import ENDPOINTS, endpoint_of
 from gateway.api.endpoint import Handler, RequestContext
 from gateway.state.history import valid_id
 from gateway.store.batch_rows import StoredBatch
@@ -26,6 +26,7 @@ _STATUSES = (*_ENDED, "cancelling", "finalizing", "in_progress")
 async def create(context: RequestContext) -> Json:
     body, exchange, now = await context.json(), context.exchange, time.time()
     file_id, metadata = need(body, "input_file_id", str), read_metadata(body)
+    body["endpoint"] = endpoint_of(need(body, "endpoint", str))
     for name, choices in (("endpoint", ENDPOINTS), ("completion_window", ["24h"])):
         need(body, name, str)
         one_of(body, name, choices)
