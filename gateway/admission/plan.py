@@ -42,6 +42,7 @@ class Plan:
     fallbacks: tuple[Model, ...] = ()  # The other models that may answer, on overflow too.
     overflow_routes: tuple[Route, ...] = ()  # These are tried only when the prompt is too long.
     fallback_limits: dict[str, TurnConfig] = field(default_factory=dict)  # These are by target.
+    from_batch: bool = False  # A provider's batch has answered it, so it is neither timed nor cached.
 
     def limits_at(self, route: Route) -> TurnConfig:
         """The limits on one attempt. A fallback that is an alias has its own."""
@@ -58,7 +59,7 @@ class Plan:
 
     @property
     def cache(self) -> CacheConfig | None:
-        return self.model.alias.cache if self.model.alias else None
+        return self.model.alias.cache if self.model.alias and not self.from_batch else None
 
     @property
     def streams_arguments(self) -> bool:

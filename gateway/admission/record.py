@@ -45,7 +45,7 @@ def report(plan: Plan, failover: Failover, ending: Ending, kind: str, turn: Turn
     process, config, request, metrics = plan.process, plan.snapshot.config, plan.request, plan.process.metrics
     attempts, tools = failover.attempts, turn.tools if turn else ()
     started, now = plan.received, asyncio.get_running_loop().time()
-    first = next((each.first_output for each in attempts if each.first_output), None)
+    first = next((each.first_output for each in attempts if each.first_output and not plan.from_batch), None)
     answered = any(each.first_output or each.result == "ok" for each in attempts)
     answered |= not (turn or ending.usage.estimated) and ending.usage.input > 0  # A later batch failed.
     answered |= bool(turn and turn.cache == "hit")
@@ -54,7 +54,8 @@ def report(plan: Plan, failover: Failover, ending: Ending, kind: str, turn: Turn
     metrics.count_usage(label, ending.usage, plan.meter.dollars)
     if turn:
         metrics.turns(request.surface, label, ending.outcome.value).inc()
-        metrics.duration(request.surface, label).observe(now - started)
+        if not plan.from_batch:
+            metrics.duration(request.surface, label).observe(now - started)
         metrics.steps(label).observe(ending.steps)
         metrics.overhead.observe(overhead)
         if turn.cache:
@@ -100,6 +101,9 @@ def report(plan: Plan, failover: Failover, ending: Ending, kind: str, turn: Turn
         ],
         "warnings": ending.warnings,
     }
+    if plan.from_batch:
+        for attempt in record["attempts"]:
+            attempt |= {"batch": True, "first_token_seconds": None}
     line = orjson.dumps(record)
     if config.telemetry.log_turns:
         process.log.write(line)

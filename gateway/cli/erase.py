@@ -29,7 +29,7 @@ def run(args: Namespace, file: Path | None) -> None:
     if cached:
         print(f"  {cached:>7}  cached replies, of all the key's end users")
     if erased.upstream_ids:
-        print("Providers still hold these responses and batches. Delete them there:")
+        print("Providers still hold these responses. Delete them there:")
         print("\n".join(f"  {upstream_id}" for upstream_id in erased.upstream_ids))
     if cached is None:
         raise SystemExit("Redis did not answer, and may still hold cached replies. Run this again.")

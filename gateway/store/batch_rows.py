@@ -53,3 +53,8 @@ class StoredBatch:
     jobs: list[Job] = field(default_factory=list)
     cancelling_at: float | None = None
     counts: Counts = field(default_factory=Counts)
+
+    @property
+    def is_erased(self) -> bool:
+        """Only what is needed to cancel its jobs and charge for them is left."""
+        return "erased" in self.settings

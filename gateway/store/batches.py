@@ -181,7 +181,8 @@ def empty_lines(connection: Connection, batch_id: str, after: int) -> int | None
 
 def sweep(connection: Connection) -> bool:
     """Delete some lines of an expired batch, and at last the batch. Returns True if more may remain."""
-    if not (batch_id := connection.scalar(select(_c.id).where(_c.expires_at <= time.time()).limit(1))):
+    expired = select(_c.id).where(_c.expires_at <= time.time(), ~_unended)
+    if not (batch_id := connection.scalar(expired.limit(1))):
         return False
     quota = Quota()
     quota.delete(connection, batch_lines, _line.batch_id == batch_id)
@@ -190,19 +191,35 @@ def sweep(connection: Connection) -> bool:
     return True
 
 
-def erase(connection: Connection, key: str, user: str | None, dry_run: bool) -> tuple[int, list[str]]:
-    """A batch in which the end user has a line goes whole, with its files, since they hold that line.
-
-    Returns the number of batches, and the ids of their jobs at providers.
-    """
+def erase(connection: Connection, key: str, user: str | None, dry_run: bool) -> int:
+    """A batch in which the end user has a line goes whole, with its files, since they hold that line."""
     which: ColumnElement[bool] = _c.owner == key
     if user is not None:
         has_line = select(_line.number).where(_line.batch_id == _c.id, _line.end_user == user).exists()
         which &= (_c.end_user == user) | has_line
-    found = [*map(_read, connection.execute(select(batches).where(which)))]
+    theirs = select(batches).where(which)
+    found = [*map(_read, connection.execute(theirs if dry_run else theirs.with_for_update()))]
     for batch in () if dry_run else found:
-        connection.execute(delete(batches).where(_c.id == batch.id))
-        connection.execute(delete(batch_lines).where(_line.batch_id == batch.id))
         for file_id in (batch.fields["input_file_id"], *batch.settings["files"]):
             files.abandon(connection, file_id)
-    return len(found), [job.provider_id for batch in found for job in batch.jobs if job.provider_id]
+        not_at_provider = _line.state.not_in([job.id for job in batch.jobs])
+        connection.execute(delete(batch_lines).where(_line.batch_id == batch.id, not_at_provider))
+        if batch.jobs:
+            _keep_only_jobs(connection, batch)
+        else:
+            connection.execute(delete(batches).where(_c.id == batch.id))
+    return len(found)
+
+
+def _keep_only_jobs(connection: Connection, batch: StoredBatch) -> None:
+    """Hide and cancel a batch, and free its lease. The next holder then clears it from its providers."""
+    for job in batch.jobs:
+        blank = {"custom_id": b"", "end_user": "", "data": orjson.dumps({"model": job.target})}
+        connection.execute(
+            update(batch_lines).where(_line.batch_id == batch.id, _line.state == job.id), blank
+        )
+    batch.fields["metadata"] = None
+    batch.settings |= {"headers": {}, "erased": True}
+    freed = {"lease_holder": None, "lease_until": 0, "cancelling_at": time.time()}
+    hidden = {"end_user": "", "expires_at": 0, **_contents(batch)}
+    connection.execute(update(batches).where(_c.id == batch.id), freed | hidden)

@@ -73,8 +73,7 @@ def erase(connection: Connection, key: str, user: str | None, dry_run: bool) -> 
         if "upstream_ids" in table.c:
             for ids in connection.scalars(select(table.c.upstream_ids).where(which)):
                 upstream_ids += orjson.loads(ids)
-    counts["batches"], jobs = batches.erase(connection, key, user, dry_run)
-    upstream_ids += jobs
+    counts["batches"] = batches.erase(connection, key, user, dry_run)
     counts["files"] = connection.scalar(select(func.count()).where(theirs(t.files))) or 0
     anonymised = ledger.anonymise(connection, theirs(t.usage), dry_run)
     if not dry_run:

@@ -53,6 +53,8 @@ def verdict(attempt: Json) -> str:
 def tally_attempts(record: Json, tally: Tally) -> None:
     attempts = record["attempts"]
     for index, attempt in enumerate(attempts, 1):
+        if "batch" in attempt:  # It says nothing about how the target serves live requests.
+            continue
         judged, target, fell_back_to = verdict(attempt), attempt["target"], ""
         if judged != "answered" and index < len(attempts):
             following = attempts[index]

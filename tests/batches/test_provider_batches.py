@@ -37,7 +37,7 @@ def test_lines_are_translated_and_billed_at_half_price(open_gateway, store, sim,
         assert list(errors(client, batch)) == ([1] if kind == "chat" else [])
     assert [len(job.requests) for job in sim.batches.jobs] == [3, 3]
     assert len(sim.seen()) == 6
-    assert spent(store, 5) == pytest.approx(3.0)
+    assert spent(store, 6) == pytest.approx(3.0)
     assert [seen.refusal for seen in sim.batches.seen if seen.refusal] == []
     assert sim.batches.files == {}
 

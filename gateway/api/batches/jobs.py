@@ -16,24 +16,20 @@ from contextlib import suppress
 from tempfile import TemporaryFile
 from typing import IO, TYPE_CHECKING, TypeVar
 
-import orjson
-
 from gateway import store
 from gateway.accounts.batches import Hold
 from gateway.accounts.budgets import Budget, budgets_of
 from gateway.api.batches.lease import Lease
 from gateway.api.batches.line import LineRequest, delay_after
 from gateway.api.batches.replay import Replay, charge_estimate
-from gateway.api.batches.results import Result, answered, unanswered
+from gateway.api.batches.results import Result, unanswered
 from gateway.api.batches.submission import Translated, translate
-from gateway.api.exchange import new_request_id
 from gateway.providers import batches
 from gateway.providers.batches import Submission, Undecided
 from gateway.providers.provider import Provider
 from gateway.store.batch_rows import TO_RUN, TO_SUBMIT, Job, Line
 from gateway.store.rows import new_token
 from translators.errors import Failure, ProviderFailure
-from translators.surfaces.reply import openai_error
 
 if TYPE_CHECKING:
     from gateway.providers.batches.api import BatchApi
@@ -132,10 +128,13 @@ class Jobs:
     async def _not_taken(self, job: Job, failure: ProviderFailure) -> None:
         if failure.status == 404:  # The host has no batch API, or none for this model.
             await self._drop(job, TO_RUN)
-        elif failure.status < 500:  # After a 5xx or a timeout, the provider may have the job all the same.
+        elif failure.status >= 500:  # The provider may have the job all the same, and be slow to list it.
+            job.submitted_at = time.time()
+            await self._lease.save()
+        else:
             if not failure.transient:
                 async for line in self._lease.lines(job.id):
-                    await self._lease.finish(line, _failed(line, failure))
+                    await self._finish(job, line, failure)
             await self._drop(job)
 
     async def follow(self) -> None:
@@ -152,9 +151,8 @@ class Jobs:
                 except ProviderFailure as failure:
                     log.warning("batch %s: a job could not be read: %s", self._batch.id, failure.code)
                     await self._give_up_if_late(job, lost=failure.status == 404 and bool(job.provider_id))
-            if (
-                self._batch.jobs and lease.failure is was_stopped
-            ):  # If it has just been stopped, cancel at once.
+            # If the batch has just been stopped, its jobs are cancelled at once.
+            if self._batch.jobs and lease.failure is was_stopped:
                 await lease.pause(lease.process.snapshot.config.batches.poll)
         await self._update_hold()
 
@@ -186,7 +184,7 @@ class Jobs:
                 if place := places.get(f"{job.id}-{line.number}") or places.get(""):
                     status, offset, size = place
                     file.seek(offset)
-                    await self._finish(job, line, status, file.read(size))
+                    await self._finish(job, line, self._read(job, status, file.read(size)))
                 elif not lease.failure:
                     message = "The provider's batch ended without an answer to this request."
                     await lease.finish(line, unanswered(line, Failure(502, "batch_unanswered", message)))
@@ -196,10 +194,15 @@ class Jobs:
             await self._call(job, lambda api: api.delete(job.provider_id))
         await self._drop(job)
 
-    async def _finish(self, job: Job, line: Line, status: int, answer: bytes) -> None:
+    def _read(self, job: Job, status: int, body: bytes) -> bytes | ProviderFailure:
+        return body if status == 200 else batches.read_error(self._provider(job), status, body)
+
+    async def _finish(self, job: Job, line: Line, answer: bytes | ProviderFailure) -> None:
         lease = self._lease
-        if status != 200:
-            await lease.finish(line, _failed(line, batches.read_error(self._provider(job), status, answer)))
+        if self._batch.is_erased:  # With its request gone, its turn can't be run.
+            await lease.finish(line, unanswered(line, Failure(410, "batch_erased", "It was erased.")))
+            if isinstance(answer, bytes):
+                charge_estimate(lease, job, line)
             return
         while not lease.process.draining:
             replay = Replay(lease, await lease.access(), line, job, answer)
@@ -237,7 +240,3 @@ def _spool(api: BatchApi, job: Job, file: IO[bytes]) -> _Places:
     for answer in api.answers(job.provider_id):
         places[answer.id] = answer.status, file.tell(), file.write(json.dumps(answer.body).encode())
     return places
-
-
-def _failed(line: Line, failure: Failure) -> Result:
-    return answered(line, new_request_id(), failure.status, orjson.dumps(openai_error(failure)))

@@ -14,6 +14,9 @@ async def end_batch(lease: Lease) -> None:
     batch, database, status, failure = lease.batch, lease.database, lease.status, lease.failure
     days = lease.process.snapshot.config.retention.files
     lifetime = batch.settings["output_lifetime"] or (None if days is None else days * 86400)
+    if batch.is_erased:
+        await database.write(store.batches.end, lease.holder, batch, 0)
+        return
     if batch.settings["total"]:
         batch.fields |= await _write_files(lease, lifetime)
     if failure and status is Status.FAILED:

@@ -1,5 +1,6 @@
 """Translate a line for a provider's own batch, if one model call is all that it needs."""
 
+import logging
 from dataclasses import dataclass, replace
 
 from gateway.accounts.batches import BatchPrices
@@ -14,10 +15,12 @@ from gateway.providers.batches import has_batch_api
 from gateway.providers.catalog import Route
 from gateway.providers.provider import encode_body
 from gateway.turn.preview import first_prompt
-from translators.errors import Unsupported
+from translators.errors import Failure, Unsupported
 from translators.events import Usage
 from translators.surfaces.surface import Surface
 from translators.wires.wire import WireRequest
+
+log = logging.getLogger("turngate")
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +38,11 @@ async def translate(request: LineRequest) -> Translated | None:
     try:
         found = await (_turn(request, request.surface) if request.surface else _embeddings(request))
     except Unsupported:  # Another of the alias's targets may take it.
+        return None
+    except Failure:
+        raise
+    except Exception:  # This must not stop the batch. If the turn meets it too, the line fails alone.
+        log.exception("request %s could not be translated for a batch", request.exchange.id)
         return None
     if found is None:
         return None

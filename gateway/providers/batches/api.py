@@ -1,7 +1,7 @@
 """What a provider's batch API must provide, and the HTTP client that each is given. All of it blocks."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from tempfile import TemporaryFile
 from types import MappingProxyType
@@ -90,6 +90,18 @@ class BatchApi(ABC):
         except Exception as error:  # Its text is not quoted, since it may hold an address or a password.
             unknown = ProviderFailure("connection", f"its batch API failed ({type(error).__name__})")
             raise self._refusal or unknown from None
+
+    @contextmanager
+    def if_refused(self, undo: Callable[[], object]) -> Iterator[None]:
+        """After a 5xx or a timeout nothing is undone, since the provider may have the batch all the same."""
+        try:
+            yield
+        except Exception:
+            if (refusal := self._refusal) and refusal.status < 500:
+                with suppress(Exception):  # The provider's own retention then applies.
+                    undo()
+                self._refusal = refusal
+            raise
 
     def download(self, path: str) -> Iterator[Json]:
         with TemporaryFile() as file, self.http.stream("GET", self.base_url + path) as response:

@@ -46,11 +46,10 @@ class Api(BatchApi):
         described = types.UploadFileConfig(
             name=_file_name(submission.name), mime_type="application/jsonl", http_options=at_base
         )
-        uploaded = self._client.files.upload(file=file, config=described)
+        uploaded = str(self._client.files.upload(file=file, config=described).name)
         named = types.CreateBatchJobConfig(display_name=submission.name)
-        return str(
-            self._client.batches.create(model=submission.model, src=str(uploaded.name), config=named).name
-        )
+        with self.if_refused(lambda: self._client.files.delete(name=uploaded)):
+            return str(self._client.batches.create(model=submission.model, src=uploaded, config=named).name)
 
     def find(self, name: str, size: int, submitted_at: float) -> str | None:
         for job in self._client.batches.list(config={"page_size": 100}):

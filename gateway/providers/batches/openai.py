@@ -26,7 +26,9 @@ class Api(BatchApi):
         upload = {"file": (f"{submission.name}.jsonl", content, "application/jsonl")}
         file = self._call("POST", "/files", data={"purpose": "batch"}, files=upload)
         batch = {"input_file_id": file["id"], "endpoint": url, "completion_window": "24h"}
-        return str(self._call("POST", "/batches", json=batch | {"metadata": {_NAME: submission.name}})["id"])
+        batch["metadata"] = {_NAME: submission.name}
+        with self.if_refused(lambda: self._call("DELETE", f"/files/{file['id']}")):
+            return str(self._call("POST", "/batches", json=batch)["id"])
 
     def find(self, name: str, size: int, submitted_at: float) -> str | None:
         query: Json = {"limit": 100}
