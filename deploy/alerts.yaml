@@ -47,7 +47,7 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.target }} has not answered since it was benched."
+          summary: "{{ $labels.target }} has not answered since its cooldown began."
 
       - alert: TurngateToolsFailing
         expr: |
@@ -86,4 +86,4 @@ groups:
         expr: sum by (model) (increase(turngate_unpriced_total[1h])) > 0
         labels: {severity: info}
         annotations:
-          summary: "{{ $labels.model }} has no price, so its cost is missing. Add one under `prices`."
+          summary: "{{ $labels.model }} has no price, so its cost is missing. Add one under `prices` or `media_prices`."

@@ -45,7 +45,7 @@ services:
   redis:
     image: redis:7
     restart: unless-stopped
-    command: [redis-server, --save, ""]  # it holds only the current minute's counts
+    command: [redis-server, --save, ""]  # counts, reservations and cached replies can all be lost
 
   prometheus:
     image: prom/prometheus:v2.53.0

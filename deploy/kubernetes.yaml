@@ -9,7 +9,7 @@ data:
     store: ${TURNGATE_STORE}
     redis: ${TURNGATE_REDIS}
     keys:
-      admin: {secret: "${TURNGATE_ADMIN_KEY}", admin: true}
+      admin: {secret: "${TURNGATE_ADMIN_KEY}", admin: true}  # `manage: true` would let it change keys
     shutdown:
       delay: 5    # for the pod to be taken out of the Service, so no preStop hook is needed
       drain: 25
@@ -20,7 +20,7 @@ metadata:
   name: turngate
 spec:
   replicas: 2
-  strategy:
+  strategy:  # Scale to 0 first if the store's format changes: see Upgrading in docs/operations.md.
     rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
   selector:
     matchLabels: {app: turngate}
@@ -65,7 +65,7 @@ spec:
             capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: config, mountPath: /etc/turngate, readOnly: true}
-            - {name: tmp, mountPath: /tmp}  # where several workers pool their metrics
+            - {name: tmp, mountPath: /tmp}  # for uploads, batches and several workers' metrics
       volumes:
         - {name: config, configMap: {name: turngate}}
         - {name: tmp, emptyDir: {}}

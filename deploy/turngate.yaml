@@ -2,5 +2,5 @@
 store: ${TURNGATE_STORE}
 redis: ${TURNGATE_REDIS}
 keys:
-  admin: {secret: "${TURNGATE_ADMIN_KEY}", admin: true}
+  admin: {secret: "${TURNGATE_ADMIN_KEY}", admin: true}  # `manage: true` would let it change keys
 shutdown: {delay: 5, drain: 25}

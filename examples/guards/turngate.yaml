@@ -1,4 +1,4 @@
-# pip install datafog, and then run `turngate serve` in this folder.
+# pip install datafog, and then run `turngate serve` in this folder, with ANTHROPIC_API_KEY set.
 guards:
   private: {python: private.py}
 
