@@ -87,7 +87,7 @@ class Delivery:
     async def _end(self, ending: Ending) -> None:
         exchange, reply = self._exchange, self._reply
         if ending.error and not exchange.started:
-            if reply.tool_events:
+            if reply.tool_events and "x-should-retry" not in ending.error.headers:
                 exchange.add_headers({"x-should-retry": "false"})  # An SDK's retry would run the tools again.
             self._add_warnings()
             await exchange.fail(ending.error, reply.error_body(ending, ending.error))

@@ -11,6 +11,7 @@ from gateway import store
 from gateway.admission.plan import Plan
 from gateway.store.database import StoreFailure
 from gateway.store.rows import LEASE
+from translators.errors import Failure
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection
@@ -36,8 +37,16 @@ async def write_through_outage(plan: Plan, write: Write, again: Write | None = N
         try:
             await plan.process.database.write(write)
             return
-        except StoreFailure:
-            if plan.process.closing or time.monotonic() + _PAUSE > deadline:
-                raise
+        except Failure as failure:
+            out_of_time = plan.process.closing or time.monotonic() + _PAUSE > deadline
+            if out_of_time or not isinstance(failure, StoreFailure):
+                raise _not_to_be_retried(failure) from None
         write = again or write
         await asyncio.sleep(_PAUSE)
+
+
+def _not_to_be_retried(failure: Failure) -> Failure:
+    """An SDK's retry would pay for the turn again. It is a copy, since writes can share one failure."""
+    final = Failure(failure.status, failure.code, failure.message, failure.param)
+    final.headers["x-should-retry"] = "false"
+    return final

@@ -8,11 +8,12 @@ expire, and are deleted and erased, with what they belong to.
 import time
 
 import orjson
-from sqlalchemy import ColumnElement, Connection, delete, select, update
+from sqlalchemy import ColumnElement, Connection, delete, exists, select, update
 
 from gateway.store import conversations
 from gateway.store import tables as t
 from gateway.store.failed import Unfinished, unfinished
+from gateway.store.responses import RUNNING
 from gateway.store.rows import LEASE, Entry, Owner
 from gateway.store.sql import upsert
 
@@ -95,6 +96,9 @@ def recover_conversation(connection: Connection, key: str, conversation_id: str)
 
 
 def has_ending(connection: Connection, token: str) -> bool:
-    """Whether the turn stored its own ending, which unlike a recovered one names its target."""
-    rows = ((t.responses.c, f"resp_{token}"), (_entry, f"msg_{token}"))
-    return any(connection.scalar(select(c.target).where(c.id == row_id)) for c, row_id in rows)
+    """Whether the turn stored its own ending. One that was written for it has failed, and names no target."""
+    status, target = t.responses.c.status, t.responses.c.target
+    own = (target != "") | status.not_in((*RUNNING, "failed"))
+    response = exists().where(t.responses.c.id == f"resp_{token}", own)
+    reply = exists().where(_entry.id == f"msg_{token}", _entry.target != "")
+    return bool(connection.scalar(select(response | reply)))

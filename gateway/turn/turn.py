@@ -12,7 +12,6 @@ from gateway.state.history import StoredHistory
 from gateway.state.policy import choose_policy
 from gateway.state.recall import Recall
 from gateway.state.writer import TurnWriter
-from gateway.store.database import StoreFailure
 from gateway.telemetry.tracing import Span
 from gateway.turn.caller import Caller
 from gateway.turn.choices import Choices, check_choices, estimate_choices
@@ -20,7 +19,6 @@ from gateway.turn.interruption import Interruption
 from gateway.turn.loop import Loop
 from gateway.turn.output import Flush, TurnOutput
 from gateway.turn.tools.toolbox import Toolbox
-from translators.errors import Failure
 from translators.events import Ending, Outcome
 from translators.items import Item
 from translators.surfaces.surface import Surface
@@ -85,7 +83,7 @@ class Turn:
                     if choices:
                         await choices.end(ending)
                     else:
-                        ending = await self._save(ending, loop)
+                        ending = await self._writer.save(ending, loop.transcript)
                     self.new_items = loop.transcript.new_items
                 except Exception:
                     log.exception("a turn could not be saved")
@@ -105,18 +103,6 @@ class Turn:
         )
         loop.interruption = self.interruption
         return loop
-
-    async def _save(self, ending: Ending, loop: Loop) -> Ending:
-        before = ending.error
-        ending = await self._writer.save(ending, loop.transcript)
-        error = ending.error
-        # An SDK's retry would pay for the answer again. If tools ran, the transport says so itself.
-        not_saved = error is not before or isinstance(error, StoreFailure)
-        if error and not_saved and ending.attempts and not self.reply.tool_events:
-            # One failure can be shared by all the writes of a batch.
-            ending.error = Failure(error.status, error.code, error.message, error.param)
-            ending.error.headers["x-should-retry"] = "false"
-        return ending
 
     def _ending(self, loop: Loop, outcome: Outcome | None) -> Ending:
         """`outcome` is the loop's, or None if the loop did not get to return one."""

@@ -8,6 +8,7 @@ import pytest
 from gateway.runtime import grace
 from gateway.simulator import Reply
 from tests.harness import question, sse, until
+from tests.services import redis_url
 from tests.store.stores import KEY
 from tests.store.talk import CLAUDE, MODEL, Conversation, error_of, ok
 
@@ -73,6 +74,19 @@ def test_another_worker_continues_in_every_way(gateway, other, sim):
 def test_what_the_aborted_turn_held_is_waited_for(store, limit):
     gateway = store.serve(keys={"a": {"secret": KEY, **limit}}, prices={CLAUDE: {"input": 1, "output": 1}})
     after_abort(gateway, gateway, lambda _: gateway.ask("chat", CLAUDE))
+
+
+@pytest.mark.system
+@pytest.mark.parametrize("limit", [{"concurrent_turns": 1}, {"daily_budget": 0.001}])
+def test_what_it_held_in_redis_is_waited_for_by_another_replica(store, limit):
+    config = {"keys": {"a": {"secret": KEY, **limit}}, "prices": {CLAUDE: {"input": 1, "output": 1}}}
+    config["redis"] = redis_url()
+    first, second = store.serve(**config), store.serve(**config)
+    with ThreadPoolExecutor(1) as pool:
+        with streaming(first):
+            following = pool.submit(second.ask, "chat", CLAUDE)
+            until(lambda: second.app.process.grace._waiting)
+        ok(following.result())
 
 
 def test_a_turn_that_is_known_to_be_ending_is_waited_for_past_the_grace(gateway, shared, impatience):
