@@ -32,7 +32,7 @@ _LIMITS_AND_GRANTS = {
     "price_unknown": "A budget applies, and the model has no price.",
     "insufficient_quota": "A budget has been spent.",
     "rate_limit_exceeded": "A rate limit of the key or its team was reached.",
-    "request_too_large": "The body is larger than max_body.",
+    "request_too_large": "The request, with the stored history and files that it names, is too large.",
     "gateway_overloaded": "The gateway already had max_turns requests in flight.",
     "too_many_waiting_responses": "Too many requests were waiting on the WebSocket.",
     "time_limit": "The turn ran for longer than turn.lifetime.",

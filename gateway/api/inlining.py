@@ -16,7 +16,7 @@ from translators.surfaces.file_ids import FileReference, find_references
 _MAX_FILES = 1000
 
 
-async def inline_files(context: RequestContext, body: Json) -> None:
+async def inline_files(context: RequestContext, body: Json, history_size: int = 0) -> None:
     """Changes `body` in place. Call it before the guards, which then see what the files hold."""
     if not _ours(body):
         return
@@ -27,9 +27,11 @@ async def inline_files(context: RequestContext, body: Json) -> None:
     body.update(orjson.loads(encoded))  # Its parts may be shared, as with a steer that could be echoed.
     references = _ours(body)
     files = await _describe(context, [*dict.fromkeys(each.file_id for each in references)])
-    size = len(encoded) + sum((files[each.file_id].size + 2) // 3 * 4 for each in references)
+    size = history_size + len(encoded) + sum((files[each.file_id].size + 2) // 3 * 4 for each in references)
     if size > (limit := context.snapshot.config.max_body):
-        message = f"With its files as base64 the body has {size} bytes, and the limit is {limit} (max_body)."
+        message = (
+            f"With its files as base64 the request has {size} bytes, and the limit is {limit} (max_body)."
+        )
         raise Failure(413, "request_too_large", message)
     contents = {file.id: await _load(context, file) for file in files.values()}
     for reference in references:

@@ -58,7 +58,7 @@ async def read_turn(
         history = await settled_history(named, context.key, context.process, partial(context.allowance, body))
     else:
         history = StoredHistory()
-    await inline_files(context, body)
+    await inline_files(context, body, history.size)
     guards, guarded = await guard_request(context, body, history, seal)
     request = surface.parse(body, context.warnings(), seal, guarded if named else None)
     return plan_request(surface, context, request, history, guards), history, seal

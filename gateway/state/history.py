@@ -33,6 +33,7 @@ class StoredHistory(History):
     parent: str | None = None  # This turn follows this entry of the conversation.
     user: str | None = None
     target: str = ""  # This target served the last reply.
+    size: int = 0  # It counts as this many bytes toward `max_body`.
 
     @property
     def conversation_id(self) -> str | None:
@@ -61,11 +62,13 @@ async def load_history(
 ) -> StoredHistory:
     """Also replaces each `item_reference` in the request's input by its item."""
     await resolve_references(named.input, "input", key, database, allowance)
+    history, referenced = StoredHistory(), allowance.taken
     if named.conversation_id is not None:
-        return await database.read(_conversation, key, valid_id(named.conversation_id), named, allowance)
-    if named.previous_id:
-        return await database.read(_chain, key, valid_id(named.previous_id), allowance)
-    return StoredHistory()
+        history = await database.read(_conversation, key, valid_id(named.conversation_id), named, allowance)
+    elif named.previous_id:
+        history = await database.read(_chain, key, valid_id(named.previous_id), allowance)
+    history.size = allowance.taken - referenced
+    return history
 
 
 def _conversation(

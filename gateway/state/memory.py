@@ -20,7 +20,6 @@ MAX_LANES = 32
 class _Remembered:
     key: str
     history: StoredHistory
-    size: int
 
 
 class ConnectionMemory:
@@ -32,7 +31,7 @@ class ConnectionMemory:
     def find(self, key: str, response_id: str | None, allowance: Allowance) -> StoredHistory | None:
         if (held := self._held(response_id)) is None or held.key != key:
             return None
-        allowance.take(held.size)
+        allowance.take(held.history.size)
         return replace(held.history, items=list(held.history.items))
 
     def forget(self, response_id: object) -> None:
@@ -52,7 +51,7 @@ class ConnectionMemory:
         reply = new_items if ending.outcome is Outcome.COMPLETED else close_calls(new_items)
         added: list[StoredItem] = [*plan.request.new_input, reply]
         parent = self._held(before.previous_id)
-        size = (parent.size if parent else _size(before.items)) + _size(added)
+        size = (parent.history.size if parent else _size(before.items)) + _size(added)
         history = StoredHistory(
             items=before.items + added,
             system=before.system,
@@ -60,12 +59,13 @@ class ConnectionMemory:
             chain=before.chain or response_id,
             user=plan.request.user,
             target=f"{ending.provider}/{ending.model}" if reply and ending.provider else before.target,
+            size=size,
         )
         lanes, limit = self._lanes, plan.snapshot.config.websocket.memory
         lanes.pop(lane, None)
         if size <= limit:
-            lanes[lane] = _Remembered(plan.owner.key, history, size)
-        while len(lanes) > MAX_LANES or sum(held.size for held in lanes.values()) > limit:
+            lanes[lane] = _Remembered(plan.owner.key, history)
+        while len(lanes) > MAX_LANES or sum(held.history.size for held in lanes.values()) > limit:
             del lanes[next(iter(lanes))]
 
     def _held(self, response_id: str | None) -> _Remembered | None:

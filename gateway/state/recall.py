@@ -1,10 +1,11 @@
-"""Remember what clients drop, and put it back. It is never the reason that a turn fails."""
+"""Remember what clients drop, and put it back. Only its size, past `max_body`, can fail a turn."""
 
 import orjson
 
 from gateway import store
 from gateway.admission.plan import Plan
 from gateway.state.policy import Rounds, StatePolicy
+from gateway.store.allowance import Allowance
 from gateway.store.database import StoreFailure
 from translators.items import Call, Item, Json, Reasoning, Reclaim, Result
 from translators.surfaces.request import ClientRequest
@@ -54,6 +55,12 @@ def _end_of_saved(items: list[Item], span: ReplySpan, saved: list[Item]) -> int:
     return span.end
 
 
+def _unpack(packed: bytes, allowance: Allowance) -> list[Item]:
+    """A reply is counted each time, since a small history can name a large one many times."""
+    allowance.take(len(packed))
+    return unpack(allowance.loads(packed))
+
+
 class Recall:
     def __init__(self, plan: Plan, policy: StatePolicy) -> None:
         self._plan = plan
@@ -83,6 +90,7 @@ class Recall:
         if has_servers and len(wanted) < len(spans) and not carried:
             plan.request.warnings.note(_ANONYMOUS)
         found = await self._find(wanted) if wanted else {}
+        allowance = Allowance(plan.snapshot.config.max_body, plan.request.body, self._policy.history.size)
 
         history: list[Item] = []
         position = 0
@@ -91,7 +99,7 @@ class Recall:
             if any(len(transcripts) != 1 for transcripts in saved):
                 if span.tokens or not carried:
                     plan.request.warnings.note(_MISS)
-            elif native := [item for (packed,) in saved for item in unpack(orjson.loads(packed))]:
+            elif native := [item for (packed,) in saved for item in _unpack(packed, allowance)]:
                 end = _end_of_saved(items, span, native)
                 if lacks_ids and not span.tokens:
                     native = with_ids_of(items[span.start : end], native)
@@ -115,8 +123,9 @@ class Recall:
         tokens = [token for span in spans for token in span.tokens]
         digests = [span.digest for span in spans if not span.tokens]
         found: dict[str, set[bytes]] = {}
+        reading = Allowance(self._plan.snapshot.config.max_body, {})
         try:
-            for row in await database.read(store.recall.find, self._plan.owner, tokens, digests):
+            for row in await database.read(store.recall.find, self._plan.owner, tokens, digests, reading):
                 for handle in (row.id, row.digest):
                     if not (self.any_will_do and handle in found):
                         found.setdefault(handle, set()).add(row.transcript)

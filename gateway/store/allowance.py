@@ -13,27 +13,27 @@ from translators.json_text import MAX_VALUES, TooManyValues, count_values
 class Allowance:
     """What is left of `max_body` after a request's own body, for all that the request names by id."""
 
-    def __init__(self, limit: int, body: Json) -> None:
+    def __init__(self, limit: int, body: Json, taken: int = 0) -> None:
         self.limit = limit
         self._body = body
-        self._taken = 0
+        self.taken = taken
         self._values = MAX_VALUES
 
     @cached_property
     def left(self) -> int:
         """The body is measured on first use, so a request that names nothing does not pay for it."""
-        return self.limit - len(orjson.dumps(self._body))
+        return self.limit - len(orjson.dumps(self._body)) - self.taken
 
     def take(self, size: int) -> None:
         """Call this before loading the bytes."""
         if size > self.left:
             raise _too_large(f"{self.limit} bytes (max_body)")
         self.left -= size
-        self._taken += size
+        self.taken += size
 
     def count(self, data: bytes, times: int = 1) -> None:
         """Count the values in JSON that has been taken, which parsed can take far more than its bytes."""
-        if self._taken <= MAX_VALUES:  # So few bytes can't hold too many.
+        if self.taken <= MAX_VALUES:  # So few bytes can't hold too many.
             return
         try:
             self._values -= times * count_values(data, self._values // times)

@@ -1,11 +1,10 @@
 """The tool rounds and reasoning that clients drop from their history, and calls that await approval."""
 
-from collections.abc import Sequence
-
 from sqlalchemy import ColumnElement, Connection, delete, insert, or_, select, update
 
+from gateway.store.allowance import Allowance
 from gateway.store.rows import Owner
-from gateway.store.sql import AnyRow, live
+from gateway.store.sql import AnyRow, in_portions, live, size_of
 from gateway.store.tables import approvals, recall
 from translators.errors import Invalid
 from translators.items import Json
@@ -24,12 +23,20 @@ def supersede(connection: Connection, owner: Owner, digest: str) -> None:
     connection.execute(update(recall).where(c.digest == digest, *mine).values(digest=None))
 
 
-def find(connection: Connection, owner: Owner, tokens: list[str], digests: list[str]) -> Sequence[AnyRow]:
-    c = recall.c
-    named = or_(c.id.in_(tokens[-MAX_LOOKUPS:]), c.digest.in_(digests[-MAX_LOOKUPS:]))
+def find(
+    connection: Connection, owner: Owner, tokens: list[str], digests: list[str], allowance: Allowance
+) -> list[AnyRow]:
+    """Of many rows with one digest, only the smallest and the largest are read, to tell if they differ."""
+    c, ids = recall.c, set(tokens[-MAX_LOOKUPS:])
+    named = or_(c.id.in_(ids), c.digest.in_(digests[-MAX_LOOKUPS:]))
     mine = (c.owner == owner.key, c.end_user == owner.user, live(recall))
-    found = select(c.id, c.digest, c.transcript).where(named, *mine)
-    return connection.execute(found.limit(4 * MAX_LOOKUPS)).all()
+    found = select(c.id, c.digest, size_of(c.transcript).label("size")).where(named, *mine)
+    rows = sorted(connection.execute(found.limit(4 * MAX_LOOKUPS)), key=lambda row: row.size)
+    for ordered in (rows, rows[::-1]):
+        ids.update({row.digest: row.id for row in ordered}.values())
+    sizes = {row.id: row.size for row in rows if row.id in ids}
+    allowance.take(sum(sizes.values()))
+    return list(in_portions(connection, select(c.id, c.digest, c.transcript), sizes))
 
 
 def propose(connection: Connection, rows: list[Json]) -> None:

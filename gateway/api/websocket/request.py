@@ -36,7 +36,7 @@ async def read_turn(context: RequestContext, frame: Json, memory: ConnectionMemo
         history = await _load(context, named, body)
     if not (generate or history.items):
         history.items.append([])  # A warm-up needs no input, and an empty reply stands in for it.
-    await inline_files(context, body)
+    await inline_files(context, body, history.size)
     guards, guarded = await guard_request(context, body, history, seal)
     request = SURFACE.parse(body, warnings, seal, guarded)
     request.streams_arguments_by_default = True
