@@ -356,7 +356,7 @@ class Config(Section):
     cors: Names = Field(default_factory=list)
     """Origins whose pages may call the gateway, such as `https://app.example.com`."""
     max_body: Count = 64 * 1024 * 1024
-    """Bytes in one request."""
+    """Bytes in one request, with the stored items, history and files that it names."""
     max_upload: Count = 256 * 1024 * 1024
     """Bytes in one multipart request. Its files wait on disk, under `TMPDIR`."""
     ca_bundle: File | None = None

@@ -81,7 +81,7 @@ def _conversation(
             raise store.conversations.item_not_found(named.parent_id, "parent_id")
         parent = entry.parent_id if entry.kind == "reply" and named.regenerate else entry.id
     history = StoredHistory(conversation=tree, parent=parent, user=tree.user or None)
-    history.add_entries(store.conversations.branch(db, tree, parent, allowance))
+    history.add_entries(store.conversations.history(db, tree, parent, allowance))
     return history
 
 
@@ -96,7 +96,8 @@ def _chain(db: Connection, key: str, previous_id: str, allowance: Allowance) -> 
     if rows[0].conversation_head:
         try:
             tree = store.conversations.load(db, key, rows[0].conversation_id)
-            history.add_entries(store.conversations.branch(db, tree, rows[0].conversation_head, allowance))
+            head, summarised = rows[0].conversation_head, any(row.compacts for row in rows)
+            history.add_entries(store.conversations.history(db, tree, head, allowance, summarised))
         except Failure as failure:
             raise store.responses.history_gone(previous_id) if failure.status == 404 else failure from None
     for row, given, transcript in links:

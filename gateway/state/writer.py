@@ -25,7 +25,7 @@ from translators.errors import Failure
 from translators.events import Ending, Outcome, ToolCall
 from translators.items import Json
 from translators.surfaces.reply import Reply
-from translators.surfaces.responses.listing import listed
+from translators.surfaces.responses.listing import listed, outlasts_summary
 from translators.surfaces.sse import frame_events
 from translators.transcript.compaction import since_summary, summary_in, without_summary
 from translators.transcript.packing import pack
@@ -133,16 +133,19 @@ class TurnWriter:
             return writes
         packed = pack(items)
         target = f"{ending.provider}/{ending.model}" if items and ending.provider else ""
+        compacts = summary_in(items) is not None
         if tree := self._history.conversation:
             entry = Entry(
                 f"msg_{plan.token}", "reply", [], orjson.dumps(packed), target, transcript.upstream_ids
             )
+            entry.compacts = compacts
             # A turn that failed before it said anything leaves nothing, so that sending it again is safe.
             silent = not without_summary(items) and ending.error and ending.outcome is not Outcome.CANCELLED
             added = [] if silent else self._entries(ending, entry)
             writes.append(partial(self._add_entries, tree_id=tree.id, added=added))
         if self._policy.reply is ReplyStorage.STORED:
-            body, served = reply.body(ending), {"target": target, "upstream_ids": upstream_ids}
+            body = reply.body(ending)
+            served = {"target": target, "upstream_ids": upstream_ids, "compacts": compacts}
             if plan.request.background:
                 reply.close(ending)
                 last = Batch(frame_events(reply.take()), reply.sequence - 1)
@@ -189,6 +192,7 @@ class TurnWriter:
             "conversation_head": self._history.parent,
             "lease_until": None,
             "cancelling": False,
+            "lasting": any(map(outlasts_summary, self._plan.request.new_input)),
         }
         owner, given = self._plan.owner, self._plan.request.new_input
         content = store.responses.prepare(owner, body, input=given, transcript=transcript)

@@ -25,12 +25,13 @@ from gateway.store.sql import AnyRow, in_portions, live
 from gateway.store.tables import conversations, entries
 from translators.errors import Failure, Invalid
 from translators.items import Json
-from translators.surfaces.responses.listing import Page, token_of
+from translators.surfaces.responses.listing import Page, outlasts_summary, token_of
 
 _c = conversations.c
 _e = entries.c
 _CONTENT = select(_e.id, _e.kind, _e["items"], _e.transcript, _e.target, _e.parent_id)
-_SHAPE = select(_e.id, _e.parent_id, func.length(func.coalesce(_e.transcript, _e["items"])).label("size"))
+_SIZE = func.length(func.coalesce(_e.transcript, _e["items"])).label("size")
+_SHAPE = select(_e.id, _e.parent_id, _SIZE, _e.compacts, _e.lasting)
 
 
 def inputs(items: list[Json]) -> list[Entry]:
@@ -79,10 +80,18 @@ def load(connection: Connection, key: str, conversation_id: str) -> Tree:
     shape = connection.execute(
         _SHAPE.where(_e.conversation_id == conversation_id, _e.kind != "journal")
     ).all()
-    parents = {entry_id: parent for entry_id, parent, _ in shape}
+    parents = {entry.id: entry.parent_id for entry in shape}
     if {row.head, *parents.values()} - {None, *parents}:
         raise not_found(conversation_id)  # It was deleted between the two queries.
-    return Tree(row.id, row.end_user, row.head, parents, {entry_id: size for entry_id, _, size in shape})
+    return Tree(
+        id=row.id,
+        user=row.end_user,
+        head=row.head,
+        parents=parents,
+        sizes={entry.id: entry.size for entry in shape},
+        summaries={entry.id for entry in shape if entry.compacts},
+        lasting={entry.id for entry in shape if entry.lasting},
+    )
 
 
 def _read(connection: Connection, tree: Tree, ids: Iterable[str]) -> Iterator[AnyRow]:
@@ -101,9 +110,11 @@ def _entry(row: AnyRow) -> Entry:
     )
 
 
-def branch(connection: Connection, tree: Tree, tip: str | None, allowance: Allowance) -> list[Entry]:
-    """The entries from the root to `tip`."""
-    ids = tree.branch(tip)
+def history(
+    connection: Connection, tree: Tree, tip: str | None, allowance: Allowance, summarised: bool = False
+) -> list[Entry]:
+    """The entries of `tree.history`."""
+    ids = tree.history(tip, summarised)
     allowance.take(sum(tree.sizes[entry_id] for entry_id in ids))
     found = []
     for row in _read(connection, tree, ids):
@@ -221,9 +232,8 @@ def remove_item(connection: Connection, key: str, conversation_id: str, item_id:
         raise item_not_found(item_id)
     for item in left:
         item.pop("tool_events", None)  # These could repeat the removed item.
-    connection.execute(
-        update(entries).where(entries.c.id == entry.id).values(items=orjson.dumps(left), transcript=None)
-    )
+    rebuilt = {"items": orjson.dumps(left), "transcript": None, "compacts": False}
+    connection.execute(update(entries).where(entries.c.id == entry.id).values(rebuilt))
     return row
 
 
@@ -237,8 +247,14 @@ def _add_entries(
     rows = []
     for entry in added:
         place = {"id": entry.id, "conversation_id": conversation_id, "parent_id": parent}
-        content = {"kind": entry.kind, "items": orjson.dumps(entry.items), "transcript": entry.transcript}
+        content: Json = {
+            "kind": entry.kind,
+            "items": orjson.dumps(entry.items),
+            "transcript": entry.transcript,
+        }
         served = {"target": entry.target, "upstream_ids": orjson.dumps(entry.upstream_ids)}
+        lasting = entry.transcript is None and any(map(outlasts_summary, entry.items))
+        content |= {"compacts": entry.compacts, "lasting": lasting or entry.kind == "system"}
         rows.append(place | content | served | owner.columns() | {"created_at": time.time()})
         parent = entry.id
     if rows:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import orjson
 from sqlalchemy import (
     BigInteger,
+    ColumnElement,
     Connection,
     Select,
     bindparam,
@@ -14,6 +15,7 @@ from sqlalchemy import (
     cast,
     delete,
     exists,
+    false,
     func,
     insert,
     or_,
@@ -136,18 +138,34 @@ def _one(connection: Connection, columns: Select[*tuple[Any, ...]], key: str, re
 
 
 def _chain_query() -> Select[*tuple[Any, ...]]:
-    """Sizes are summed from the newest response back, and no content is read if they pass `limit`."""
-    size, limit = INPUT_SIZE + _TRANSCRIPT_SIZE, bindparam("limit", type_=BigInteger)
+    """Sizes are summed from the newest response back, and no content is read if they pass `limit`.
+
+    Of a response that a later summary has `replaced`, only an input that outlasts the summary is read.
+    """
+    limit = bindparam("limit", type_=BigInteger)
+
+    def needs_input(replaced: ColumnElement[bool]) -> ColumnElement[bool]:
+        return _c.lasting | ~(replaced | _c.compacts)
+
+    def link(replaced: ColumnElement[bool], total: Any, depth: Any) -> Select[*tuple[Any, ...]]:
+        size = case((needs_input(replaced), INPUT_SIZE), else_=0) + case(
+            (replaced, 0), else_=_TRANSCRIPT_SIZE
+        )
+        place = cast(total + size, BigInteger).label("total"), cast(depth, BigInteger).label("depth")
+        needs = needs_input(replaced).label("needs_input"), replaced.label("replaced")
+        return select(_c.id, _c.parent_id, _c.compacts, *needs, *place)
+
     alive = or_(_c.expires_at.is_(None), _c.expires_at > bindparam("now"))
-    start = select(_c.id, _c.parent_id, cast(size, BigInteger).label("total"))
-    start = start.where(_c.id == bindparam("id"), _c.owner == bindparam("key"), alive)
+    start = link(false(), 0, 0).where(_c.id == bindparam("id"), _c.owner == bindparam("key"), alive)
     found = start.cte("found", recursive=True)
-    earlier = select(_c.id, _c.parent_id, found.c.total + size)
+    earlier = link(found.c.replaced | found.c.compacts, found.c.total, found.c.depth + 1)
     found = found.union_all(earlier.where(_c.id == found.c.parent_id, found.c.total <= limit))
     fits = select(func.max(found.c.total)).correlate(None).scalar_subquery() <= limit
-    content = [case((fits, column)).label(column.name) for column in (_c.input, _c.transcript)]
+    needed = ((_c.input, found.c.needs_input), (_c.transcript, ~found.c.replaced))
+    content = [case((fits & needs, column), else_=b"[]").label(column.name) for column, needs in needed]
     about = (_c.id, _c.parent_id, _c.end_user, _c.status, _c.target, _c.conversation_id, _c.conversation_head)
-    return select(*about, *content, found.c.total).join(found, found.c.id == _c.id)
+    whole = select(*about, _c.compacts, *content, found.c.total, found.c.depth)
+    return whole.join(found, found.c.id == _c.id)
 
 
 _CHAIN = _chain_query()
@@ -162,9 +180,9 @@ class Link(NamedTuple):
 
 
 def chain(connection: Connection, key: str, response_id: str, allowance: Allowance) -> list[Link]:
-    """The response and all before it, oldest first."""
+    """The response and all before it, oldest first. What a summary has replaced is left empty."""
     named = {"id": response_id, "key": key, "now": time.time(), "limit": allowance.left}
-    rows = sorted(connection.execute(_CHAIN, named), key=lambda row: -row.total)
+    rows = sorted(connection.execute(_CHAIN, named), key=lambda row: -row.depth)
     if not rows:
         raise not_found(response_id, "previous_response_id")
     allowance.take(rows[0].total)

@@ -65,6 +65,7 @@ class Entry:
     target: str = ""
     upstream_ids: list[str] = field(default_factory=list)
     parent_id: str | None = None
+    compacts: bool = False  # Its transcript holds a summary.
 
 
 @dataclass(slots=True)
@@ -76,6 +77,8 @@ class Tree:
     head: str | None
     parents: dict[str, str | None]
     sizes: dict[str, int]  # The bytes that each entry adds to a history.
+    summaries: set[str]  # The transcripts of these entries hold a summary.
+    lasting: set[str]  # These entries outlast a summary.
 
     def branch(self, tip: str | None) -> list[str]:
         """The ids of the entries from the root to `tip`."""
@@ -83,6 +86,15 @@ class Tree:
         while tip:
             found.append(tip)
             tip = self.parents[tip]
+        return found[::-1]
+
+    def history(self, tip: str | None, summarised: bool) -> list[str]:
+        """The branch without what a summary has replaced. If `summarised`, one follows the branch."""
+        found = []
+        for entry_id in reversed(self.branch(tip)):
+            if not summarised or entry_id in self.lasting:
+                found.append(entry_id)
+            summarised |= entry_id in self.summaries
         return found[::-1]
 
 

@@ -18,6 +18,8 @@ from sqlalchemy import (
     String,
     Table,
     Text,
+    false,
+    true,
 )
 
 metadata = MetaData()
@@ -35,6 +37,14 @@ def _owned(name: str, *columns: Column[Any]) -> Table:
 
 
 # Each response holds only what it added, and points at the one before.
+def _compaction_columns() -> list[Column[Any]]:
+    """These tell, before a row is read, whether a later summary has taken its place."""
+    return [
+        _column("compacts", Boolean, server_default=false()),  # Its transcript holds a summary.
+        _column("lasting", Boolean, server_default=true()),  # Its input holds what outlasts a summary.
+    ]
+
+
 responses = _owned(
     "responses",
     _column("parent_id", Text, True),
@@ -48,13 +58,14 @@ responses = _owned(
     _column("transcript", LargeBinary),  # What the turn added, as packed items.
     _column("target", Text),  # The provider/model that served it.
     _column("upstream_ids", LargeBinary),  # The ids of the responses that providers were asked to keep.
-    _column("lease_until", Double, True),  # This is set only while a background turn runs.
+    _column("lease_until", Double, True),  # This is set only while its turn runs.
     _column("cancelling", Boolean),
     # The bytes of each list that is kept in `items`. Such a list's place in this row is empty.
     *(
         _column(f"shared_{part}", BigInteger, server_default="0")
         for part in ("input", "output", "transcript")
     ),
+    *_compaction_columns(),
 )
 
 # These columns are mostly null, so partial indexes spare most inserts two writes.
@@ -105,6 +116,7 @@ entries = _owned(
     _column("transcript", LargeBinary, True),  # A reply as the model is to see it.
     _column("target", Text),
     _column("upstream_ids", LargeBinary),
+    *_compaction_columns(),
 )
 
 recall = _owned(

@@ -224,3 +224,9 @@ def list_of(items: list[Json], more: bool = False) -> Json:
 def page_of(data: list[Json], more: bool) -> Json:
     first, last = (data[0]["id"], data[-1]["id"]) if data else ("", "")
     return {"object": "list", "data": data, "first_id": first, "last_id": last, "has_more": more}
+
+
+def outlasts_summary(item: Json) -> bool:
+    """Whether an input item can still matter once a summary has replaced the history that holds it."""
+    may_bring_tools = item.get("type") in ("additional_tools", "tool_search_output", "compaction")
+    return may_bring_tools or item.get("role") in ("system", "developer")

@@ -25,6 +25,7 @@ def upgrade() -> None:
     _add_files()
     _add_batches()
     _share_items()
+    _mark_compactions()
 
 
 def _add_accounts() -> None:
@@ -114,6 +115,13 @@ def _add_files() -> None:
         sa.Column("start", sa.BigInteger(), primary_key=True),
         sa.Column("data", sa.LargeBinary(), nullable=False),
     )
+
+
+def _mark_compactions() -> None:
+    """An old row may hold a system message, so its input is always read."""
+    for table in ("responses", "entries"):
+        op.add_column(table, sa.Column("compacts", sa.Boolean(), nullable=False, server_default=sa.false()))
+        op.add_column(table, sa.Column("lasting", sa.Boolean(), nullable=False, server_default=sa.true()))
 
 
 def _share_items() -> None:
