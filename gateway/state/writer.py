@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -119,44 +119,25 @@ class TurnWriter:
             store.conversations.renew(db, conversation_id, self._plan.token, seconds=0)
 
     def _writes(self, ending: Ending, transcript: Transcript) -> list[Write]:
-        plan, reply, items, writes = self._plan, self._reply, transcript.new_items, list[Write]()
-        upstream_ids = orjson.dumps(transcript.upstream_ids)
+        plan, writes = self._plan, list[Write]()
         if self._policy.rounds is Rounds.RECALL:
-            # The client's copy of the reply will be read from its newest compaction item on.
-            kept = since_summary(items)
-            text = reply_text(kept) if summary_in(items) else reply.text()
-            if row := self._recall.row(kept, text, upstream_ids):
-                if self._recall.any_will_do:
-                    writes.append(partial(store.recall.supersede, owner=plan.owner, digest=row["digest"]))
-                writes.append(partial(store.recall.add, row=row))
+            writes += self._recall_writes(transcript)
         if not self._policy.is_stored:
             return writes
-        packed = pack(items)
+        items = transcript.new_items
+        packed, compacts = pack(items), summary_in(items) is not None
         target = f"{ending.provider}/{ending.model}" if items and ending.provider else ""
-        compacts = summary_in(items) is not None
         if tree := self._history.conversation:
-            entry = Entry(
-                f"msg_{plan.token}", "reply", [], orjson.dumps(packed), target, transcript.upstream_ids
-            )
-            entry.compacts = compacts
+            entry = Entry(f"msg_{plan.token}", "reply", [], orjson.dumps(packed), target)
+            entry.upstream_ids, entry.compacts = transcript.upstream_ids, compacts
             # A turn that failed before it said anything leaves nothing, so that sending it again is safe.
             silent = not without_summary(items) and ending.error and ending.outcome is not Outcome.CANCELLED
             added = [] if silent else self._entries(ending, entry)
             writes.append(partial(self._add_entries, tree_id=tree.id, added=added))
         if self._policy.reply is ReplyStorage.STORED:
-            body = reply.body(ending)
+            upstream_ids = orjson.dumps(transcript.upstream_ids)
             served = {"target": target, "upstream_ids": upstream_ids, "compacts": compacts}
-            if plan.request.background:
-                reply.close(ending)
-                last = Batch(frame_events(reply.take()), reply.sequence - 1)
-                content = store.responses.prepare(plan.owner, body, transcript=packed)
-                writes.insert(0, partial(self._end_background, content=content, served=served, last=last))
-            elif self._journal.records:
-                content = store.responses.prepare(plan.owner, body, transcript=packed)
-                add = partial(self._new_response, body, packed, served)
-                writes.insert(0, partial(self._end_opened, content=content, served=served, add=add))
-            else:
-                writes.insert(0, self._new_response(body, packed, served))
+            writes.insert(0, self._end_response(ending, packed, served))
         if self._journal.records:
             writes.append(self._journal.drop)
         if transcript.proposals and not ending.error:
@@ -164,6 +145,29 @@ class TurnWriter:
             rows = [common | {"id": c.id, "call": orjson.dumps(pack([c]))} for c in transcript.proposals]
             writes.append(partial(store.recall.propose, rows=rows))
         return writes
+
+    def _recall_writes(self, transcript: Transcript) -> Iterator[Write]:
+        # The client's copy of the reply will be read from its newest compaction item on.
+        kept = since_summary(transcript.new_items)
+        text = reply_text(kept) if summary_in(transcript.new_items) else self._reply.text()
+        if row := self._recall.row(kept, text, orjson.dumps(transcript.upstream_ids)):
+            if self._recall.any_will_do:
+                yield partial(store.recall.supersede, owner=self._plan.owner, digest=row["digest"])
+            yield partial(store.recall.add, row=row)
+
+    def _end_response(self, ending: Ending, packed: list[Json], served: Json) -> Write:
+        """A response has a row already if it ran in the background, and may have one if it ran a tool."""
+        plan, reply = self._plan, self._reply
+        body = reply.body(ending)
+        add = partial(self._new_response, body, packed, served)
+        if not (plan.request.background or self._journal.records):
+            return add()
+        content = store.responses.prepare(plan.owner, body, transcript=packed)
+        if not plan.request.background:
+            return partial(self._end_opened, content=content, served=served, add=add)
+        reply.close(ending)
+        last = Batch(frame_events(reply.take()), reply.sequence - 1)
+        return partial(self._end_background, content=content, served=served, last=last)
 
     def _inputs(self) -> list[Entry]:
         request, token = self._plan.request, self._plan.token

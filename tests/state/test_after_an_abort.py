@@ -8,7 +8,7 @@ import pytest
 from gateway.runtime import grace
 from gateway.simulator import Reply
 from tests.harness import question, sse, until
-from tests.services import redis_url
+from tests.services import redis_url  # noqa: F401
 from tests.store.stores import KEY
 from tests.store.talk import CLAUDE, MODEL, Conversation, error_of, ok
 
@@ -78,10 +78,9 @@ def test_what_the_aborted_turn_held_is_waited_for(store, limit):
 
 @pytest.mark.system
 @pytest.mark.parametrize("limit", [{"concurrent_turns": 1}, {"daily_budget": 0.001}])
-def test_what_it_held_in_redis_is_waited_for_by_another_replica(store, limit):
+def test_what_it_held_in_redis_is_waited_for_by_another_replica(store, redis_url, limit):  # noqa: F811
     config = {"keys": {"a": {"secret": KEY, **limit}}, "prices": {CLAUDE: {"input": 1, "output": 1}}}
-    config["redis"] = redis_url()
-    first, second = store.serve(**config), store.serve(**config)
+    first, second = (store.serve(redis=redis_url, **config) for _ in range(2))
     with ThreadPoolExecutor(1) as pool:
         with streaming(first):
             following = pool.submit(second.ask, "chat", CLAUDE)
