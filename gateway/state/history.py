@@ -33,6 +33,7 @@ class StoredHistory(History):
     parent: str | None = None  # This turn follows this entry of the conversation.
     user: str | None = None
     target: str = ""  # This target served the last reply.
+    size: int = 0  # It counts as this many bytes toward `max_body`.
 
     @property
     def conversation_id(self) -> str | None:
@@ -61,11 +62,13 @@ async def load_history(
 ) -> StoredHistory:
     """Also replaces each `item_reference` in the request's input by its item."""
     await resolve_references(named.input, "input", key, database, allowance)
+    history, referenced = StoredHistory(), allowance.taken
     if named.conversation_id is not None:
-        return await database.read(_conversation, key, valid_id(named.conversation_id), named, allowance)
-    if named.previous_id:
-        return await database.read(_chain, key, valid_id(named.previous_id), allowance)
-    return StoredHistory()
+        history = await database.read(_conversation, key, valid_id(named.conversation_id), named, allowance)
+    elif named.previous_id:
+        history = await database.read(_chain, key, valid_id(named.previous_id), allowance)
+    history.size = allowance.taken - referenced
+    return history
 
 
 def _conversation(
@@ -78,7 +81,7 @@ def _conversation(
             raise store.conversations.item_not_found(named.parent_id, "parent_id")
         parent = entry.parent_id if entry.kind == "reply" and named.regenerate else entry.id
     history = StoredHistory(conversation=tree, parent=parent, user=tree.user or None)
-    history.add_entries(store.conversations.branch(db, tree, parent, allowance))
+    history.add_entries(store.conversations.history(db, tree, parent, allowance))
     return history
 
 
@@ -93,7 +96,8 @@ def _chain(db: Connection, key: str, previous_id: str, allowance: Allowance) -> 
     if rows[0].conversation_head:
         try:
             tree = store.conversations.load(db, key, rows[0].conversation_id)
-            history.add_entries(store.conversations.branch(db, tree, rows[0].conversation_head, allowance))
+            head, summarised = rows[0].conversation_head, any(row.compacts for row in rows)
+            history.add_entries(store.conversations.history(db, tree, head, allowance, summarised))
         except Failure as failure:
             raise store.responses.history_gone(previous_id) if failure.status == 404 else failure from None
     for row, given, transcript in links:
