@@ -33,7 +33,7 @@ class TeamGrants(Section, use_attribute_docstrings=True):
     guards: Names = Field(default_factory=list)
     """The guards that apply to all its requests."""
     requests_per_minute: Limit | None = None
-    """Turns, embeddings and token counts."""
+    """Turns, embeddings, token counts and relayed requests."""
     tokens_per_minute: Limit | None = None
     """Input and output. A turn's tokens count when it ends."""
     concurrent_turns: Limit | None = None

@@ -370,7 +370,7 @@ class Config(Section):
     batches: BatchesConfig = Field(default_factory=BatchesConfig)
     """How batches are run."""
     max_turns: Count = 4096
-    """Turns, embeddings and token counts in flight in one process. One more gets a 503."""
+    """Turns and other requests to providers, in flight in one process. One more gets a 503."""
     cors: Names = Field(default_factory=list)
     """Origins whose pages may call the gateway, such as `https://app.example.com`."""
     max_body: Count = 64 * 1024 * 1024

@@ -64,7 +64,7 @@ export function trend(report, unit) {
         count(total.turns),
         total.estimated
           ? `${count(total.estimated)} failed, were cancelled or have estimated counts.`
-          : "Turns and embeddings.",
+          : "Turns, embeddings and relayed requests.",
         ...counted((row) => row.turns),
       ),
     ),
