@@ -305,7 +305,7 @@ class TelemetryConfig(Section):
     otlp_endpoint: Address | None = None
     """Where to send traces, as OTLP over HTTP. `OTEL_EXPORTER_OTLP_ENDPOINT` works too."""
     log_turns: bool = True
-    """Write one JSON line to standard output for each turn, embeddings request, token count and refusal."""
+    """Write one JSON line to standard output for each turn, other request to a provider, and refusal."""
     bodies: bool = False
     """Keep requests and replies in turn records, for the console. Never with `store: false`."""
 
@@ -370,7 +370,7 @@ class Config(Section):
     batches: BatchesConfig = Field(default_factory=BatchesConfig)
     """How batches are run."""
     max_turns: Count = 4096
-    """Turns, embeddings and token counts in flight in one process. One more gets a 503."""
+    """Turns and other requests to providers, in flight in one process. One more gets a 503."""
     cors: Names = Field(default_factory=list)
     """Origins whose pages may call the gateway, such as `https://app.example.com`."""
     max_body: Count = 64 * 1024 * 1024
