@@ -39,7 +39,7 @@ def test_a_fault_deep_in_the_translators_is_found(name, monkeypatch):
     monkeypatch.setattr(tool_schemas, "fit_schema", fault)
     monkeypatch.setattr(Step, "close", fault)
     with pytest.raises(ZeroDivisionError):
-        fuzz(name, 500)
+        fuzz(name, 10_000)  # It stops at the first fault.
 
 
 def test_a_splitter_that_forgets_half_a_frame_is_found(monkeypatch):

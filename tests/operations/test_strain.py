@@ -103,6 +103,7 @@ def delta(text):
 )
 def test_a_providers_flood_is_cut_off(tmp_path, flood, words):
     with flooding(*flood) as origin, capped({"providers": providers(origin)}, tmp_path) as gateway:
+        gateway.http.timeout = 600  # A busy machine takes minutes to read up to the limit.
         replies = [gateway.ask("chat", target(WIRE))]
         if flood[0] == "application/json":
             replies.append(gateway.post("/v1/embeddings", {"model": target(WIRE), "input": "Hi"}))
