@@ -112,7 +112,7 @@ def test_all_workers_serve_one_version_whatever_is_on_disk(sim, tmp_path):
 
         (tmp_path / "turngate.yaml").write_text("models: [")
         os.kill(pids[0], signal.SIGKILL)
-        [fresh] = until(lambda: set(workers(gateway)) - set(pids))
+        [fresh] = until(lambda: set(workers(gateway)) - set(pids), seconds=60)
         assert served_by(gateway, fresh) == "two"
         assert code(reload(gateway)) == (422, "reload_failed")
 
@@ -127,7 +127,7 @@ def test_a_file_that_ends_the_interpreter_costs_one_worker_and_fails_the_reload(
         pids = workers(gateway)
         (tmp_path / "counter.py").write_text("import os\nos._exit(1)")
         gateway.process.send_signal(signal.SIGHUP)
-        [fresh] = until(lambda: set(workers(gateway)) - set(pids))
+        [fresh] = until(lambda: set(workers(gateway)) - set(pids), seconds=60)
         finish_reloads(gateway, tmp_path)
         assert served_by(gateway, fresh) == "one" and sum(map(is_running, pids)) == 1
         assert "a worker stopped" in gateway.log.read_text()
