@@ -8,6 +8,8 @@ import yaml
 from gateway.simulator import Reply, Simulator
 from tests.harness import MODELS, ROOT, WIRES, clean_env, providers, target
 
+pytestmark = pytest.mark.system
+
 MCP = [sys.executable, str(ROOT / "fixtures/mcp_server.py")]
 
 

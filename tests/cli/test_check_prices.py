@@ -7,6 +7,8 @@ import yaml
 from gateway.simulator import Simulator
 from tests.harness import ROOT, clean_env, providers
 
+pytestmark = pytest.mark.system
+
 
 @pytest.fixture
 def turngate(tmp_path):
