@@ -108,6 +108,6 @@ def test_a_body_that_has_arrived_is_no_longer_timed(gateway, sim, monkeypatch):
 def test_an_ending_that_breaks_does_not_drop_the_connections_next_request(gateway, sim, monkeypatch):
     sim.script(MODEL, Reply(Text("One.")), lambda _: time.sleep(0.3) or Reply(Text("Two.")))
     with monkeypatch.context() as patch:
-        patch.setattr(Delivery, "_add_warnings", lambda _: 1 / 0)
+        patch.setattr(Delivery, "_add_headers", lambda _: 1 / 0)
         assert gateway.ask("chat", TARGET, key="rich", turn={"send_timeout": 0.15}).status_code == 500
     assert gateway.ask("chat", TARGET, key="rich").status_code == 200

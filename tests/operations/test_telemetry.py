@@ -216,7 +216,8 @@ def test_overhead_leaves_out_the_providers_time_and_backoff(serve, sim):
     sim.script("paid", Refuse(500), Reply("Slow.", stall=0.1))
     gateway.ask("chat", PAID)
     whole, own = (gateway.metric(f"turngate_{name}_seconds_sum") for name in ("turn_duration", "overhead"))
-    assert 0 < own < whole - 0.15 and gateway.metric("turngate_turn_steps_sum") == 1
+    assert own < whole - 0.15  # It can be 0, since the event loop's clock counts whole milliseconds.
+    assert gateway.metric("turngate_overhead_seconds_count") == gateway.metric("turngate_turn_steps_sum") == 1
     until(lambda: gateway.metric("turngate_event_loop_lag_seconds_count"))
 
 

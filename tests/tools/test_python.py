@@ -282,7 +282,7 @@ def test_python_tools_import_no_mcp_and_a_stuck_one_does_not_block_exit(tmp_path
             servers = ToolServers(None)
             mine = servers.load(configs, pathlib.Path())["mine"]
             [tool] = await mine.list(None)
-            await mine.call(tool, {}, None, 0.05)
+            await mine.call(tool, {}, gateway.ToolContext(), 0.05)
             await servers.aclose()
         asyncio.run(main())
         assert "mcp" not in sys.modules
