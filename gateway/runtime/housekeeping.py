@@ -15,6 +15,7 @@ from gateway.store.file_streams import sweep_all
 from gateway.store.rows import LEASE
 
 log = logging.getLogger("turngate")
+_jitter = random.Random()  # Timers must not draw from the shared generator, which tests of routing seed.
 _LAG_PROBE = 0.5
 Job = Callable[[], Awaitable[object]]
 
@@ -43,7 +44,7 @@ async def _start_store_jobs(process: Process) -> None:
 async def _every(seconds: float, job: Job) -> None:
     while True:
         await _once(job)
-        await asyncio.sleep(seconds * random.uniform(0.8, 1.0))
+        await asyncio.sleep(seconds * _jitter.uniform(0.8, 1.0))
 
 
 async def _once(job: Job) -> None:
