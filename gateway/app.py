@@ -8,7 +8,6 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 from types import FrameType
 
-import httpx
 from starlette.routing import Router
 from starlette.types import ASGIApp, Receive, Scope, Send
 
@@ -18,6 +17,7 @@ from gateway.api.cors import Cors
 from gateway.api.routes import Api
 from gateway.api.websocket.handshake import Sockets
 from gateway.config.load import Setup
+from gateway.providers.pool import Pool
 from gateway.runtime.housekeeping import start_housekeeping
 from gateway.runtime.process import CLOSE_TIMEOUT, Process, shutting_down
 from gateway.runtime.reload.coordinator import Coordinator
@@ -35,7 +35,7 @@ class App:
         self,
         setup: Setup,
         exposure: Exposure = Exposure.LOOPBACK,
-        transport: httpx.AsyncBaseTransport | None = None,
+        pool: Pool | None = None,
         link: Link | None = None,
     ) -> None:
         """Raises ConfigError, so that a mistake shows before the port is open.
@@ -44,7 +44,7 @@ class App:
         """
         self._setup = setup
         self._exposure = exposure
-        self.process = Process(setup, transport)
+        self.process = Process(setup, pool)
         self._link = link or Coordinator(Version.of(setup), partial(Version.of, setup))
         self._life = Router(lifespan=self._lifespan)
         self._api: ASGIApp = self._life
@@ -52,12 +52,13 @@ class App:
         self._drained_at = 0.0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        # `Exchange.drop` needs the server's own `send`. The scope is copied because `send` refers to it.
-        scope = {**scope, "server_send": send}
         if scope["type"] == "http":
             await self._api(scope, receive, send)
+        elif scope["type"] == "websocket":
+            # `Exchange.drop` needs the server's protocol. The scope is copied because that refers to it.
+            await self._sockets({**scope, "connection": send.__self__}, receive, send)  # type: ignore[attr-defined]
         else:
-            await (self._sockets if scope["type"] == "websocket" else self._life)(scope, receive, send)
+            await self._life(scope, receive, send)
 
     @asynccontextmanager
     async def _lifespan(self, _: object) -> AsyncIterator[None]:

@@ -20,6 +20,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from gateway.api.websocket.server import socket_options
 from gateway.app import App
 from gateway.config.load import build
+from tests.mock_pool import MockPool
 
 ROOT = Path(__file__).parent.parent
 PATHS = {"chat": "/v1/chat/completions", "responses": "/v1/responses", "messages": "/v1/messages"}
@@ -141,7 +142,7 @@ def _http(origin):
 @contextmanager
 def in_thread(config, folder, env=None, transport=None):
     config = {**config, "telemetry": {"log_turns": False, **config.get("telemetry", {})}}
-    app = App(build(config, folder, env or {}), transport=transport)
+    app = App(build(config, folder, env or {}), pool=transport and MockPool(transport))
     sockets = socket_options(app.process.snapshot.config)
     server = uvicorn.Server(uvicorn.Config(app, log_config=None, access_log=False, lifespan="on", **sockets))
     with socket.create_server(("127.0.0.1", 0)) as listener:

@@ -4,15 +4,14 @@ import asyncio
 import json
 from collections.abc import Awaitable, Callable
 from functools import partial
-from math import inf
 from typing import TypeVar
 
 from gateway.admission.admission import Admission
 from gateway.admission.failover import Failover
 from gateway.admission.plan import Plan
-from gateway.api.exchange import Exchange, client_left
+from gateway.api.exchange import Exchange
 from gateway.turn.turn import Turn
-from translators.errors import Failure, Warnings
+from translators.errors import Warnings
 from translators.events import Ending
 from translators.surfaces.sse import frame_events
 
@@ -36,16 +35,12 @@ async def run_billable(
     """Admit, run and settle a billable request that is not a turn. `kind` names it in its record."""
     admission = Admission(plan)
     exchange.admit(await admission.enter())
-
-    async def watch() -> None:
-        await exchange.until_disconnect()
-        admission.stop(client_left())
-
-    watcher = asyncio.create_task(watch())
+    exchange.send_timeout = plan.limits.send_timeout
+    exchange.watch(admission.stop)
     try:
         body = await admission.run(partial(work, admission.failover))
     finally:
-        watcher.cancel()
+        exchange.watch(None)
         await admission.settle(ending := admission.ending(), kind)
     add_warnings(exchange, plan.request.warnings)
     if ending.error:
@@ -60,29 +55,34 @@ class Delivery:
         self._exchange = exchange
         self._turn = turn
         self._reply = turn.reply
-        self._limits = turn.plan.limits
-        self._clock = asyncio.get_running_loop().time
-        self._last_write = self._clock()
-        self._blocked_since = inf
+        self._loop = asyncio.get_running_loop()
+        self._last_write = self._loop.time()
+        self._heartbeats: asyncio.TimerHandle | asyncio.Task[None] | None = None
 
     async def _flush(self) -> None:
         if self._reply.pending:
-            self._blocked_since = self._last_write = self._clock()
-            await self._write(more=True)
-            self._blocked_since = inf
+            if not self._exchange.started:
+                await self._start_stream()
+            self._last_write = self._loop.time()
+            await self._exchange.write(frame_events(self._reply.take()), True)
 
     async def run(self) -> None:
-        watcher = asyncio.create_task(self._watch_stream() if self._reply.streaming else self._watch())
+        exchange, limits = self._exchange, self._turn.plan.limits
+        exchange.send_timeout = limits.send_timeout
+        exchange.watch(self._turn.admission.stop)
+        if self._reply.streaming and limits.heartbeat:
+            self._heartbeats = self._loop.call_later(
+                limits.heartbeat, self._begin_heartbeats, limits.heartbeat
+            )
         try:
-            ending = await self._turn.run(self._exchange.headers, self._flush)
+            ending = await self._turn.run(exchange.headers, self._flush)
         finally:
-            watcher.cancel()
-        timer = self._exchange.drop_after(self._limits.send_timeout)
-        try:
-            await self._end(ending)
-        finally:  # A timer that is left running would drop a later request on this connection.
-            timer.cancel()
-        self._exchange.await_reading(self._limits.send_timeout)
+            exchange.watch(None)
+            if self._heartbeats:
+                self._heartbeats.cancel()
+                self._heartbeats = None
+        await self._end(ending)
+        exchange.await_reading()
 
     async def _end(self, ending: Ending) -> None:
         exchange, reply = self._exchange, self._reply
@@ -93,57 +93,31 @@ class Delivery:
             await exchange.fail(ending.error, reply.error_body(ending, ending.error))
         elif reply.streaming:
             reply.close(ending)
-            await self._write(more=False)
+            if not exchange.started:
+                await self._start_stream()
+            await exchange.write(frame_events(reply.take()), False)
         else:
             self._add_headers()
             await exchange.respond_json(reply.body(ending))
 
-    async def _write(self, more: bool) -> None:
-        if not self._exchange.started:
-            self._add_headers()
-            await self._exchange.start(200, STREAM, STREAM_HEADERS)
-        await self._exchange.write(frame_events(self._reply.take()), more)
+    async def _start_stream(self) -> None:
+        self._add_headers()
+        await self._exchange.start(200, STREAM, STREAM_HEADERS)
 
     def _add_headers(self) -> None:
         add_warnings(self._exchange, self._reply.request.warnings)
         if cache := self._turn.cache:
             self._exchange.add_headers({"x-turngate-cache": cache.result})
 
-    async def _watch(self) -> None:
-        """uvicorn neither cancels a handler nor fails a send, so a disconnect shows only in `receive`."""
-        await self._exchange.until_disconnect()
-        self._turn.admission.stop(client_left())
+    def _begin_heartbeats(self, interval: float) -> None:
+        """Most streams end before a heartbeat is due, and never need this task."""
+        self._heartbeats = asyncio.create_task(self._send_heartbeats(interval))
 
-    async def _watch_stream(self) -> None:
-        """Watch for a disconnect too, but wake to send heartbeats and to time a blocked write."""
-        interval, send_timeout = self._limits.heartbeat or inf, self._limits.send_timeout or inf
+    async def _send_heartbeats(self, interval: float) -> None:
         while True:
-            now = self._clock()
-            blocked = self._blocked_since <= now
-            if now - self._blocked_since >= send_timeout:
-                break
-            due = min(self._blocked_since, now) + send_timeout
-            due = min(due, now + interval if blocked else self._last_write + interval)
-            try:
-                async with asyncio.timeout_at(None if due == inf else due + 0.001):
-                    if (await self._exchange.receive())["type"] == "http.disconnect":
-                        self._turn.admission.stop(client_left())
-                        return
-            except TimeoutError:
-                if not await self._heartbeat(interval, send_timeout):
-                    break
-        self._turn.admission.stop(Failure(499, "cancelled", "The client stopped reading."))
-        self._exchange.drop()
-
-    async def _heartbeat(self, interval: float, send_timeout: float) -> bool:
-        """Send a heartbeat if one is due. False if the client would not take it."""
-        if self._blocked_since != inf or self._clock() - self._last_write < interval:
-            return True
-        self._reply.heartbeat()
-        self._last_write = self._clock()
-        try:
-            async with asyncio.timeout(None if send_timeout == inf else send_timeout):
-                await self._write(more=True)
-        except TimeoutError:
-            return False
-        return True
+            wait = interval if self._exchange.blocked else self._last_write + interval - self._loop.time()
+            if wait > 0:
+                await asyncio.sleep(max(wait, 0.001))
+            else:
+                self._reply.heartbeat()
+                await self._flush()

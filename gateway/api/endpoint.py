@@ -120,6 +120,7 @@ class Endpoint:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         context = RequestContext(scope["exchange"], self.process, self.process.snapshot, kind=self.kind)
+        context.exchange.send_timeout = context.snapshot.config.turn.send_timeout
         try:
             if self.guard:
                 context.access = await self.guard(context)

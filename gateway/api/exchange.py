@@ -1,13 +1,12 @@
 """One HTTP request and its reply, on raw ASGI."""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from math import inf
-from typing import Any
 from urllib.parse import parse_qs
 
 import orjson
-from starlette.types import Receive, Scope, Send
+from starlette.types import Message, Receive, Scope, Send
 
 from gateway.api.compression import read_encoding, unpack_whole
 from gateway.api.http_protocol import HttpProtocol
@@ -50,6 +49,12 @@ class Exchange:
         self.versioned = scope["path"].startswith("/v1")
         self.deployment: str | None = None  # An Azure path names the model, whatever the body says.
         self.surface: Surface | None = None  # The client speaks this dialect. OpenAI's is the default.
+        self.send_timeout: float | None = None  # A client that keeps a send waiting this long is dropped.
+        self.blocked = False  # A send is waiting for the client to read.
+        self._stop: Callable[[Failure], None] | None = None
+        # A batch's line has no connection, and a WebSocket has another kind.
+        connection = scope.get("connection")
+        self._http = connection if isinstance(connection, HttpProtocol) else None
 
     def speaks(self, surface: Surface) -> None:
         self.surface = surface
@@ -59,7 +64,8 @@ class Exchange:
     def admit(self, headers: dict[str, str]) -> None:
         """Note that the request was admitted, with these headers for its reply."""
         self.admitted = True
-        self.add_headers(headers)
+        if headers:
+            self.add_headers(headers)
 
     def session(self) -> str | None:
         for name in _SESSION_HEADERS:
@@ -128,22 +134,54 @@ class Exchange:
         while (await self.receive())["type"] != "http.disconnect":
             pass
 
-    async def start(
+    def watch(self, stop: Callable[[Failure], None] | None) -> None:
+        """Have `stop` called if the client leaves or stops reading. None ends the watch.
+
+        uvicorn neither cancels a handler nor fails a send, and waiting in `receive` would take a task.
+        """
+        self._stop = stop
+        if self._http:
+            self._http.watch(stop and self._left)
+
+    def _left(self) -> None:
+        if self._stop:
+            self._stop(client_left())
+
+    def start(
         self, status: int, content_type: bytes, headers: Iterable[tuple[bytes, bytes]] = ()
-    ) -> None:
+    ) -> Awaitable[None]:
         self.started = True
         headers = [(b"content-type", content_type), *headers, *self.extra_headers]
-        await self.send({"type": "http.response.start", "status": status, "headers": headers})
+        return self._send({"type": "http.response.start", "status": status, "headers": headers})
 
-    async def write(self, body: bytes, more: bool) -> None:
-        await self.send({"type": "http.response.body", "body": body, "more_body": more})
+    def write(self, body: bytes, more: bool) -> Awaitable[None]:
+        return self._send({"type": "http.response.body", "body": body, "more_body": more})
+
+    def _send(self, message: Message) -> Awaitable[None]:
+        """A send waits only while the connection's buffer is full, so no other needs a timer."""
+        must_wait = self._http and self._http.flow.write_paused
+        return self._send_in_time(message) if must_wait else self.send(message)
+
+    async def _send_in_time(self, message: Message) -> None:
+        timer = asyncio.get_running_loop().call_later(self.send_timeout or inf, self._give_up)
+        self.blocked = True
+        try:
+            await self.send(message)
+        finally:  # A timer that is left running would drop a later request on this connection.
+            self.blocked = False
+            timer.cancel()
+
+    def _give_up(self) -> None:
+        if self._stop:
+            self._stop(Failure(499, "cancelled", "The client stopped reading."))
+        self.drop()
 
     async def respond(self, body: bytes, content_type: bytes, status: int = 200) -> None:
         await self.start(status, content_type, [(b"content-length", b"%d" % len(body))])
         await self.write(body, False)
 
-    async def respond_json(self, body: Json, status: int = 200) -> None:
-        await self.respond(orjson.dumps(body), JSON, status)
+    def respond_json(self, body: Json, status: int = 200) -> Awaitable[None]:
+        return self.respond(orjson.dumps(body), JSON, status)
 
     async def fail(self, failure: Failure, body: Json | None = None) -> None:
         self.add_headers(failure.headers)
@@ -155,14 +193,10 @@ class Exchange:
 
     def drop(self) -> None:
         """Close the connection without waiting for the client to read. ASGI has no message for this."""
-        if transport := self._transport():
-            transport.abort()
+        if connection := self.scope.get("connection"):
+            connection.transport.abort()
 
-    def await_reading(self, timeout: float | None) -> None:
+    def await_reading(self) -> None:
         """A send only fills a buffer, so the connection is told how long its client may leave that unread."""
-        transport = self._transport()
-        if transport and isinstance(protocol := transport.get_protocol(), HttpProtocol):
-            protocol.await_reading(timeout)
-
-    def _transport(self) -> Any:
-        return getattr(getattr(self.scope["server_send"], "__self__", None), "transport", None)
+        if self._http:
+            self._http.await_reading(self.send_timeout)

@@ -83,10 +83,9 @@ async def content(context: RequestContext) -> None:
         async for chunk in read_chunks(context.database, file):
             if gone.done():
                 return
-            async with asyncio.timeout(context.snapshot.config.turn.send_timeout):
-                await exchange.write(chunk, more=True)
+            await exchange.write(chunk, more=True)
         await exchange.write(b"", more=False)
-    except (Failure, TimeoutError):
+    except Failure:
         exchange.drop()  # The status has been sent, so only a short body can show the failure.
         await gone
     finally:

@@ -8,6 +8,7 @@ Java's HttpClient offers `h2c` on every `http://` URL.
 """
 
 import asyncio
+from collections.abc import Callable
 from dataclasses import dataclass
 from math import inf
 from typing import Any, Literal
@@ -42,6 +43,8 @@ class HttpProtocol(HttpToolsProtocol):
     _requests = 0
     _received = 0
     _head_size = 0
+    _on_lost: Callable[[], None] | None = None
+    _is_lost = False
 
     def connection_made(self, transport: Any) -> None:
         super().connection_made(transport)
@@ -50,6 +53,16 @@ class HttpProtocol(HttpToolsProtocol):
     def connection_lost(self, exc: Exception | None) -> None:
         self._timer.cancel()
         super().connection_lost(exc)
+        self._is_lost, self.scope, self.cycle = True, None, None  # type: ignore[assignment]  # They lead back here.
+        self.watch(self._on_lost)
+
+    def watch(self, on_lost: Callable[[], None] | None) -> None:
+        """Have this called when the connection is lost, or at once if it has been. None calls nothing."""
+        self._on_lost = on_lost
+        if on_lost and self._is_lost:
+            on_lost()
+        elif on_lost:
+            self.flow.resume_reading()  # Only a read shows that the client has closed its end.
 
     def handle_websocket_upgrade(self) -> None:
         self._timer.cancel()  # A WebSocket has limits of its own.
@@ -58,6 +71,7 @@ class HttpProtocol(HttpToolsProtocol):
     def on_headers_complete(self) -> None:
         self._requests += 1
         self._head_size = 0
+        self.scope["connection"] = self  # type: ignore[typeddict-unknown-key]
         super().on_headers_complete()
 
     def await_reading(self, patience: float | None) -> None:
@@ -69,7 +83,7 @@ class HttpProtocol(HttpToolsProtocol):
     def _waiting_for(self) -> _Wait | None:
         cycle = self.cycle
         if cycle and cycle.response_started and not cycle.response_complete:
-            return None  # A stream's writer times its own sends.
+            return None  # `Exchange` times a send that has to wait.
         if unread := self.transport.get_write_buffer_size():
             return _Wait("reading", self._requests, -unread)
         if not cycle or cycle.response_complete:

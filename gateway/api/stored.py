@@ -92,15 +92,12 @@ async def follow(context: RequestContext, response_id: str, after: int) -> Json 
                 frames = _after(batch, after)
                 if body is not stored:  # An earlier release ran this response, so its frames lack fields too.
                     frames = [*map(_frame_in_full, frames)]
-                async with asyncio.timeout(context.snapshot.config.turn.send_timeout):
-                    await exchange.write(b"\n\n".join(frames) + b"\n\n", more=True)
+                await exchange.write(b"\n\n".join(frames) + b"\n\n", more=True)
                 after = batch.last_sequence
             if lease and context.process.closing:
                 raise Failure(503, "shutting_down", "This process is stopping. Resume with starting_after.")
     except Failure as failure:
         last = _broken_off(body, failure, after)
-    except TimeoutError:
-        exchange.drop()
     finally:
         gone.cancel()
     await exchange.write(last, more=False)

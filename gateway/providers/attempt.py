@@ -5,18 +5,16 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from math import inf
 
-import httpx
-
 from gateway.config.schema import TurnConfig
 from gateway.providers.catalog import Route
-from gateway.providers.pool import NETWORK_ERRORS
+from gateway.providers.transport import NETWORK_ERRORS, Response
 from translators.errors import ProviderFailure, Warnings
 from translators.events import Usage
 from translators.wires.reader import Reader
 from translators.wires.step import Step
 
 LINGER = 0.25  # Seconds to wait for the end of a finished stream, so that its connection can be reused.
-_REQUEST_IDS = (b"request-id", b"x-request-id", b"x-amzn-requestid")
+_REQUEST_IDS = ("request-id", "x-request-id", "x-amzn-requestid")
 
 
 @dataclass(slots=True)
@@ -75,7 +73,7 @@ async def run_attempt(
     """Fill `step`, or raise. `forward` is awaited whenever it has new events and more are to come."""
     route = attempt.route
     outgoing = route.wire.encode(step.prompt)
-    response: httpx.Response | None = None
+    response: Response | None = None
     reader: Reader | None = None
     try:
         async with asyncio.timeout(None) as scope:
@@ -83,16 +81,18 @@ async def run_attempt(
             try:
                 response = await route.provider.send(outgoing)
                 reader = Reader(route.wire, step, note_headers(response, attempt), attempt.warnings)
-                if response.status_code != 200:
+                if response.status != 200:
                     raise await route.provider.refusal(response)
-                compressed = "content-encoding" in response.headers
-                async for chunk in response.aiter_bytes() if compressed else response.stream:  # type: ignore[union-attr]
+                content = response.content
+                while chunk := await content.readany():
                     if not reader.feed(chunk):
                         continue
                     watchdog.progress = watchdog.loop.time()
                     if attempt.first_output is None and (step.events or step.items):
                         attempt.first_output, watchdog.first = watchdog.progress, inf
                     if reader.decoder.done:
+                        if content.at_eof():
+                            break
                         scope.reschedule(scope.when() or watchdog.progress + LINGER)
                     elif forward and step.events:
                         watchdog.progress = inf
@@ -101,7 +101,7 @@ async def run_attempt(
             finally:
                 watchdog.timer.cancel()
                 if response is not None:
-                    await response.aclose()
+                    response.release()
     except NETWORK_ERRORS:  # TimeoutError is one. Whether the reply was whole is for the reader to say.
         if not (reader and reader.survives_a_break):
             if watchdog.expired:
@@ -114,13 +114,11 @@ async def run_attempt(
     attempt.first_output = attempt.first_output or watchdog.loop.time()  # A JSON reply comes at once.
 
 
-def note_headers(response: httpx.Response, attempt: Attempt) -> str:
-    attempt.status = response.status_code
-    content_type = ""
-    for name, value in response.headers.raw:
-        name = name.lower()
-        if name == b"content-type":
-            content_type = value.decode("latin-1").lower()
-        elif name in _REQUEST_IDS:
-            attempt.request_id = value.decode("latin-1")[:200]
-    return content_type
+def note_headers(response: Response, attempt: Attempt) -> str:
+    """Returns the content type."""
+    attempt.status = response.status
+    for name in _REQUEST_IDS:
+        if name in response.headers:
+            attempt.request_id = response.header(name)[:200]
+            break
+    return response.header("content-type").lower()

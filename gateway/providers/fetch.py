@@ -9,7 +9,8 @@ from ipaddress import IPv4Address, IPv6Address, IPv6Network, ip_address
 import httpx
 
 from gateway.config.schema import FetchConfig
-from gateway.providers.pool import NETWORK_ERRORS, Pool, read_up_to
+from gateway.providers.pool import Pool
+from gateway.providers.transport import NETWORK_ERRORS, Response
 from translators.errors import Failure, Warnings
 from translators.fit.media import NeedsFetch
 from translators.fit.profiles import Target
@@ -18,6 +19,7 @@ from translators.items import Media, Request
 
 _MAX_HOPS = 5
 _MAX_FILES = 32
+_REDIRECTS = (301, 302, 303, 307, 308)
 _GLOBAL_UNICAST = IPv6Network("2000::/3")
 # This address is in a public range, but on Azure it reaches each VM's own host.
 _AZURE_HOST = IPv4Address("168.63.129.16")
@@ -69,24 +71,24 @@ class Fetcher:
         for _ in range(_MAX_HOPS + 1):
             response = await self._get(hop, url)
             try:
-                if response.has_redirect_location:
-                    hop = hop.join(response.headers["location"])
+                if response.status in _REDIRECTS and (location := response.header("location")):
+                    hop = hop.join(location)
                     continue
-                if response.status_code != 200:
-                    raise _refusal(url, f"it answered {response.status_code}")
+                if response.status != 200:
+                    raise _refusal(url, f"it answered {response.status}")
                 if response.headers.get("content-encoding", "identity") != "identity":
                     raise _refusal(url, "it came compressed")  # A compressed body could expand to any size.
-                if len(body := await read_up_to(response, max_bytes)) > max_bytes:
+                if len(body := await response.read_up_to(max_bytes)) > max_bytes:
                     raise _refusal(url, f"a turn's files can hold at most {self.config.max_bytes} bytes")
             finally:
-                await response.aclose()
+                response.release()
             if not body:
                 raise _refusal(url, "it is empty")
-            mime = response.headers.get("content-type", "").partition(";")[0].strip().lower()
+            mime = response.header("content-type").partition(";")[0].strip().lower()
             return Media("" if mime.endswith("octet-stream") else mime, b64encode(body).decode())
         raise _refusal(url, "it redirects too often")
 
-    async def _get(self, hop: httpx.URL, url: str) -> httpx.Response:
+    async def _get(self, hop: httpx.URL, url: str) -> Response:
         if hop.scheme not in ("http", "https") or hop.userinfo:
             raise _refusal(url, "only plain http and https addresses are fetched")
         host = hop.raw_host.decode()
@@ -96,10 +98,8 @@ class Fetcher:
             raise _refusal(url, "it is not at a public address")
         # Connect to the very address that was checked, so that a second lookup can't give another.
         headers = {"host": hop.netloc.decode(), "user-agent": "turngate", "accept-encoding": "identity"}
-        extensions = {"sni_hostname": host} if hop.scheme == "https" else {}
-        checked = hop.copy_with(host=addresses[0])
-        request = httpx.Request("GET", checked, headers=headers, extensions=extensions)
-        return await self._pool.transport(str(hop)).handle_async_request(request)
+        checked, tls_name = str(hop.copy_with(host=addresses[0])), host if hop.scheme == "https" else None
+        return await self._pool.transport(str(hop)).request("GET", checked, headers, tls_name=tls_name)
 
 
 def _refusal(url: str, why: str) -> Failure:

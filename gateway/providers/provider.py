@@ -4,7 +4,7 @@ import asyncio
 import re
 import ssl
 import time
-from collections.abc import AsyncIterator
+from collections.abc import Awaitable, Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from functools import cached_property
@@ -12,13 +12,13 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
-import httpx
 import orjson
 
 from gateway.config.providers import Endpoint
 from gateway.providers import clouds
 from gateway.providers.chaining import Continuity
-from gateway.providers.pool import NETWORK_ERRORS, Pool, read_up_to
+from gateway.providers.pool import Pool
+from gateway.providers.transport import NETWORK_ERRORS, Body, Response, Transport
 from translators.errors import Failure, ProviderFailure
 from translators.json_text import TooManyValues, loads
 from translators.wires.errors import check_lookup, provider_error
@@ -66,7 +66,7 @@ class Provider:
         )
 
     @cached_property
-    def _transport(self) -> httpx.AsyncBaseTransport:
+    def _transport(self) -> Transport:
         return self._pool.transport(self.endpoint.base_url, direct=self.endpoint.preset == "demo")
 
     def headers_with(self, of_wire: dict[str, str]) -> dict[str, str]:
@@ -75,38 +75,36 @@ class Provider:
             headers[_BETAS] = f"{of_wire[_BETAS]},{self._headers[_BETAS]}"
         return headers
 
-    async def send(self, outgoing: WireRequest) -> httpx.Response:
-        """Returns once the headers have come. The caller closes the response."""
-        url, body = self.endpoint.base_url + outgoing.path, encode_body(outgoing)
-        headers = self.headers_with(outgoing.headers)
+    def send(self, outgoing: WireRequest) -> Awaitable[Response]:
+        """Gives the response once its headers have come. The caller releases it."""
+        url = self.endpoint.base_url + outgoing.path
+        return self._send(url, self.headers_with(outgoing.headers), encode_body(outgoing))
+
+    def post(self, url: str, body: Body, own: dict[str, str]) -> Awaitable[Response]:
+        """Like `send`, for a body that is already encoded. `own` holds the headers that describe it."""
+        return self._send(url, self._headers | own, body)
+
+    async def _send(self, url: str, headers: dict[str, str], body: Body) -> Response:
         method = "GET" if body is None else "POST"
         if self._cloud:
-            headers |= await self._cloud.headers(method, url, body)
-        return await self._dispatch(self._pool.request(method, url, headers, body))
-
-    async def post(self, url: str, body: bytes | AsyncIterator[bytes], own: dict[str, str]) -> httpx.Response:
-        """Like `send`, for a body that is already encoded. `own` holds the headers that describe it."""
-        headers = self._headers | own
-        if self._cloud:
-            headers |= await self._cloud.headers("POST", url, body if isinstance(body, bytes) else None)
-        return await self._dispatch(self._pool.request("POST", url, headers, body))
-
-    async def _dispatch(self, request: httpx.Request) -> httpx.Response:
+            headers |= await self._cloud.headers(method, url, body if isinstance(body, bytes) else None)
         try:
-            return await self._transport.handle_async_request(request)
-        except (*NETWORK_ERRORS, UnicodeError) as error:  # The latter is a status line not in UTF-8.
-            raise _unreachable(error.__cause__ or error) from None
+            if isinstance(body, bytes):
+                return await self._transport.post(url, headers, body)
+            return await self._transport.request(method, url, headers, body)
+        except NETWORK_ERRORS as error:
+            raise _unreachable(error) from None
 
-    async def refusal(self, response: httpx.Response) -> ProviderFailure:
-        status, headers = response.status_code, response.headers
+    async def refusal(self, response: Response) -> ProviderFailure:
+        status, headers = response.status, response.headers
         if status < 400:
             return ProviderFailure("not_the_wire", f"it answered {status}. Check its base_url.")
         try:
-            data = await read_up_to(response, 65536)
+            data = await response.read_up_to(65536)
         except (ValueError, *NETWORK_ERRORS):
             data = b""
         body = _error_body(data)
-        if isinstance(body, dict) and (kind := headers.get("x-amzn-errortype")):
+        if isinstance(body, dict) and (kind := response.header("x-amzn-errortype")):
             body.setdefault("type", kind.partition(":")[0])
         # Plain text is read for its meaning, but never passed on: a proxy's page may hold addresses.
         text = "" if data.lstrip().startswith(b"<") else data.decode(errors="replace")
@@ -130,17 +128,17 @@ class Provider:
             async with asyncio.timeout(timeout):
                 response = await self.send(lookup.request)
                 try:
-                    if response.status_code != 200:
+                    if response.status != 200:
                         raise await self.refusal(response)
-                    if len(data := await read_up_to(response, MAX_BODY)) > MAX_BODY:
+                    if len(data := await response.read_up_to(MAX_BODY)) > MAX_BODY:
                         raise ProviderFailure("not_the_wire", f"the reply is over {MAX_BODY} bytes")
                     body = loads(data, MAX_REPLY_VALUES)
                     check_lookup(body)
                     for name in lookup.reply_headers:
-                        body[name] = response.headers.get(name, "")
+                        body[name] = response.header(name)
                     return lookup.read(body)
                 finally:
-                    await response.aclose()
+                    response.release()
         except ProviderFailure as failure:
             raise self.tag_failure(failure) from None
         except TimeoutError:
@@ -192,7 +190,7 @@ def encode_body(outgoing: WireRequest) -> bytes | None:
         raise Failure(400, "invalid_value", "The arguments of a tool call are nested too deeply.") from None
 
 
-def _retry_after(headers: httpx.Headers, body: Any) -> float | None:
+def _retry_after(headers: Mapping[str, str], body: Any) -> float | None:
     try:
         if "retry-after-ms" in headers:
             seconds = float(headers["retry-after-ms"]) / 1000

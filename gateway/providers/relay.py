@@ -12,7 +12,7 @@ import httpx
 from gateway.config.schema import TurnConfig
 from gateway.providers.attempt import LINGER, Attempt, Watchdog, note_headers
 from gateway.providers.catalog import Route
-from gateway.providers.pool import NETWORK_ERRORS
+from gateway.providers.transport import NETWORK_ERRORS
 from translators.errors import ProviderFailure, Unsupported
 from translators.relayed.reply import ReplyReader, Whole
 from translators.relayed.routes import RelayedRoute
@@ -63,14 +63,14 @@ async def run_relay(
             try:
                 response = await route.provider.post(_address(route, relayed), *content)
                 content_type = note_headers(response, attempt)
-                if response.status_code in _NOT_SERVED:
+                if response.status in _NOT_SERVED:
                     # This is not held against the target, which may serve other routes well.
-                    why = f"its provider answered {response.status_code}"
+                    why = f"its provider answered {response.status}"
                     raise Unsupported("model", f"{route.name} does not serve /v1{relayed.path}: {why}.")
-                if response.status_code != 200:
+                if response.status != 200:
                     raise await route.provider.refusal(response)
                 reader.begin(content_type)
-                async for chunk in response.aiter_bytes():
+                while chunk := await response.content.readany():
                     if piece := reader.feed(chunk):
                         attempt.first_output = attempt.first_output or watchdog.loop.time()
                         watchdog.progress = watchdog.first = inf
@@ -81,7 +81,7 @@ async def run_relay(
             finally:
                 watchdog.timer.cancel()
                 if response is not None:
-                    await response.aclose()
+                    response.release()
     except NETWORK_ERRORS:  # TimeoutError is one.
         if not reader.done:
             raise ProviderFailure(*watchdog.expired or ("cut", "the reply was cut short")) from None

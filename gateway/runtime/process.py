@@ -4,8 +4,6 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Coroutine
 
-import httpx
-
 from gateway.accounts.admin.audit import Author
 from gateway.accounts.gauge import BudgetGauge
 from gateway.accounts.keys import StoredKeys
@@ -41,10 +39,10 @@ def shutting_down() -> Failure:
 class Process:
     reload: Callable[[Author], Awaitable[Result]]  # `App` sets this when it starts.
 
-    def __init__(self, setup: Setup, transport: httpx.AsyncBaseTransport | None = None) -> None:
-        """Connects to nothing. If `transport` is given, every upstream request goes through it."""
+    def __init__(self, setup: Setup, pool: Pool | None = None) -> None:
+        """Connects to nothing."""
         config = setup.config
-        self.pool = Pool(config.ca_bundle, transport)
+        self.pool = pool or Pool(config.ca_bundle)
         self.tools = ToolServers(self.pool.ssl_context)
         self.database = Database(config)
         self.keyring = Keyring(self.database)

@@ -164,7 +164,7 @@ WHOLE_STREAM = b"".join(frames(Reply("Hello."), "anthropic"))
     [
         ([b""], {502}),
         ([b"SSH-2.0-OpenSSH\r\n"], {502}),
-        ([b"HTTP/1.1 401 Non autoris\xe9\r\nContent-Length: 0\r\n\r\n"], {502}),
+        ([b"HTTP/1.1 401 Non autoris\xe9\r\nContent-Length: 0\r\n\r\n"], {401}),
         ([STREAM_HEAD, b"not a chunk\r\n"], {502, 504}),  # aiohttp may only fall silent
         ([STREAM_HEAD + b"%x\r\n%b\r\n" % (len(WHOLE_STREAM), WHOLE_STREAM)], {200}),
     ],
@@ -186,7 +186,7 @@ def test_a_connection_to_a_provider_sends_keep_alive_probes(serve, sim):
     sim.script("m", Reply("Hello."))
     gateway = serve(providers=provider_at(sim.origin))
     gateway.ask("chat", "p/m").raise_for_status()
-    connector = gateway.app.process.pool.transport(sim.origin).client.connector
+    connector = gateway.app.process.pool.transport(sim.origin).connector
     [[(connection, _)]] = connector._conns.values()
     kept = connection.transport.get_extra_info("socket")
     assert kept.getsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE)

@@ -47,7 +47,7 @@ class LineRequest(RequestContext):
         batch, process, endpoint = lease.batch, lease.process, lease.batch.fields["endpoint"]
         named = batch.settings["headers"] | {"x-session-id": batch.id}
         headers = [(name.encode(), value.encode()) for name, value in named.items() if value]
-        scope = {"path": endpoint, "headers": headers, "query_string": b"", "server_send": None}
+        scope = {"path": endpoint, "headers": headers, "query_string": b""}
         self._reply = _Reply(line.data)
         exchange = Exchange(scope, self._reply.receive, self._reply.send)
         super().__init__(exchange, process, process.snapshot, access, kind_of(endpoint))

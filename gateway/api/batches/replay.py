@@ -3,7 +3,6 @@
 from base64 import b64encode
 from dataclasses import replace
 
-import httpx
 import orjson
 
 from gateway import store
@@ -18,6 +17,7 @@ from gateway.api.batches.results import Result
 from gateway.config.grants import Grants, TeamGrants
 from gateway.providers.fetch import Fetcher
 from gateway.providers.provider import Provider
+from gateway.providers.transport import HeldContent, Response
 from gateway.store.batch_rows import Job, Line
 from gateway.store.file_streams import is_file_id
 from translators.errors import Failure, ProviderFailure
@@ -40,14 +40,14 @@ class _Answered(Provider):
         self.was_asked = False
         self._answer = answer
 
-    async def send(self, outgoing: WireRequest) -> httpx.Response:
+    async def send(self, outgoing: WireRequest) -> Response:
         asked_before, self.was_asked = self.was_asked, True
         if isinstance(self._answer, ProviderFailure):
             self._answer.transient = False
             raise self._answer
         if asked_before:
             raise ProviderFailure("bad_stop", "its answer needs another call, which a batch can't make")
-        return httpx.Response(200, content=self._answer, headers={"content-type": "application/json"})
+        return Response(200, {"content-type": "application/json"}, HeldContent(self._answer), lambda: None)
 
     def tag_failure(self, failure: ProviderFailure) -> ProviderFailure:
         return failure if failure is self._answer else super().tag_failure(failure)

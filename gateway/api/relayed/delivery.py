@@ -6,7 +6,7 @@ import orjson
 
 from gateway.admission.plan import Plan
 from gateway.api.delivery import STREAM_HEADERS, add_warnings
-from gateway.api.exchange import JSON, Exchange
+from gateway.api.exchange import Exchange
 from translators.errors import Failure, Warnings
 from translators.relayed.reply import EVENTS, Whole, not_the_route
 from translators.surfaces.reply import openai_error
@@ -33,18 +33,13 @@ class RelayDelivery:
             raise not_the_route()
 
     async def write(self, piece: bytes, content_type: str, more: bool = True) -> None:
-        """A client that won't read is dropped, and the request then ends as if it had left."""
         async with self._writing:
-            timer = self._exchange.drop_after(self._limits.send_timeout)
-            try:
-                if not self._content_type:
-                    self._content_type = content_type
-                    add_warnings(self._exchange, self._warnings)
-                    await self._exchange.start(200, content_type.encode(), STREAM_HEADERS)
-                await self._exchange.write(piece, more)
-            finally:
-                timer.cancel()
-                self._last_write = self._clock()
+            if not self._content_type:
+                self._content_type = content_type
+                add_warnings(self._exchange, self._warnings)
+                await self._exchange.start(200, content_type.encode(), STREAM_HEADERS)
+            await self._exchange.write(piece, more)
+            self._last_write = self._clock()
 
     async def send_heartbeats(self) -> None:
         while (interval := self._limits.heartbeat) and self._content_type in ("", EVENTS):
@@ -59,8 +54,10 @@ class RelayDelivery:
         elif self._content_type:  # The provider ignored `stream`, and was slower than the first heartbeat.
             event = {"text": reply} if isinstance(reply, str) else reply
             await self.write(frame_events([(b"", orjson.dumps(event))]), EVENTS, more=False)
+        elif isinstance(reply, str):
+            await self._exchange.respond(reply.encode(), b"text/plain; charset=utf-8")
         else:
-            await self._respond(reply)
+            await self._exchange.respond_json(reply)
 
     async def break_off(self, failure: Failure) -> None:
         """Sound has no way to say that it failed, and a clean end would pass half of it off as the whole."""
@@ -69,13 +66,3 @@ class RelayDelivery:
         else:
             self._exchange.drop()
             await self._exchange.until_disconnect()  # uvicorn logs an error if a handler returns before this.
-
-    async def _respond(self, reply: Whole) -> None:
-        timer = self._exchange.drop_after(self._limits.send_timeout)
-        try:
-            if isinstance(reply, str):
-                await self._exchange.respond(reply.encode(), b"text/plain; charset=utf-8")
-            else:
-                await self._exchange.respond(orjson.dumps(reply), JSON)
-        finally:
-            timer.cancel()
