@@ -24,7 +24,7 @@ class MockPool(Pool):
             )
         except httpx.HTTPError as error:
             raise ConnectionError from error
-        return Response(reply.status_code, reply.headers, _Content(reply), lambda: None)
+        return Response(reply.status_code, reply.headers, _Content(reply))
 
 
 class _Content:
@@ -39,3 +39,6 @@ class _Content:
 
     def at_eof(self):
         return False
+
+    def exception(self):
+        return None

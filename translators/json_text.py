@@ -14,7 +14,7 @@ MAX_VALUES = 1_000_000  # Parsed, a value takes up to a hundred bytes, however f
 _SCAN = 1 << 20
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'",[{'))
 _MAX_LEVELS = 200  # This leaves room for the levels that a request or a reply puts around a value.
-_DIGITS_AS_ZEROS = bytes.maketrans(b"123456789", b"000000000")
+_OUTLINE = bytes.maketrans(b"123456789[", b"000000000{")  # All digits look alike, as do opening brackets.
 _LONG_NUMBER = b"0" * 19
 # An escaped backslash or a whole surrogate pair is captured, so that only half of a pair is left over.
 _ESCAPE = re.compile(
@@ -69,10 +69,10 @@ def loads_exact(data: bytes, max_values: int = MAX_VALUES) -> Any:
     orjson would round such an integer. It becomes a fragment, which orjson writes back digit for digit.
     orjson also reads deeper text than it can write, and such text raises `RecursionError`.
     """
-    value = loads(data, max_values)
-    if len(data) > 2 * _MAX_LEVELS and too_deep(value, _MAX_LEVELS):
+    value, outline = loads(data, max_values), data.translate(_OUTLINE)
+    if outline.count(b"{") > _MAX_LEVELS and too_deep(value, _MAX_LEVELS):
         raise RecursionError(f"JSON is nested more than {_MAX_LEVELS} levels deep")
-    if _LONG_NUMBER not in data.translate(_DIGITS_AS_ZEROS):
+    if _LONG_NUMBER not in outline:
         return value
     return json.loads(whole_characters(data), parse_int=_integer)
 

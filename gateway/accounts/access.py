@@ -1,6 +1,6 @@
 """What a caller may use."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
 from gateway.config.grants import Grants, TeamGrants
@@ -22,20 +22,23 @@ class Access:
     name: str | None = None
     grants: Grants | None = None
     team: Team | None = None
+    # These are the key's grants and its team's. A request must satisfy both.
+    all_grants: tuple[TeamGrants, ...] = field(init=False, compare=False, repr=False)
+
+    def __post_init__(self) -> None:
+        both = (self.grants, self.team.grants if self.team else None)
+        object.__setattr__(self, "all_grants", tuple(filter(None, both)))
 
     @property
     def team_name(self) -> str | None:
         """This is known even if the key was refused before its team was found."""
         return self.grants.team if self.grants else None
 
-    @property
-    def all_grants(self) -> list[TeamGrants]:
-        """The key's grants and its team's. A request must satisfy both."""
-        own: list[TeamGrants] = [self.grants] if self.grants else []
-        return [*own, self.team.grants] if self.team else own
-
     def allows_model(self, *names: str) -> bool:
-        return all(each.models is None or _any_match(names, each.models) for each in self.all_grants)
+        for grants in self.all_grants:
+            if grants.models is not None and not _any_match(names, grants.models):
+                return False
+        return True
 
     def allows_server(self, label: str) -> bool:
         return all(each.tools is None or _any_match((label,), each.tools) for each in self.all_grants)

@@ -13,7 +13,7 @@ from operator import add
 from gateway import store
 from gateway.accounts.payer import Payer
 from gateway.store.database import Database, StoreFailure
-from gateway.store.derived import Tally, tally_attempts
+from gateway.store.derived import Tally, tally_attempts, turn_row
 from gateway.store.rows import Account
 from translators.events import Usage
 from translators.items import Json
@@ -22,6 +22,7 @@ log = logging.getLogger("turngate")
 # While the store is unavailable, the oldest records beyond this are dropped. Usage is never dropped.
 _MAX_RECORDS = 20_000
 _BATCH = 1000
+_DERIVED_TOGETHER = 32  # Code that runs many times in a row takes a third of the CPU, since it stays cached.
 _REFRESH_AGE = 1.0  # An account's spending is read again when it is this many seconds old.
 _STALE_AGE = 1.5  # A request waits for that read if the spending is this many seconds old.
 _READ_TIMEOUT = 1.0  # A request waits at most this many seconds for the read.
@@ -53,6 +54,7 @@ class Ledger:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._totals: dict[tuple[str | int, ...], list[float]] = {}
+        self._new_records: list[tuple[Json, bytes, float | None]] = []
         self._records: deque[Json] = deque(maxlen=_MAX_RECORDS)
         self._attempts: Tally = {}
         self._attempts_expire_at: float | None = None
@@ -93,10 +95,18 @@ class Ledger:
             self._totals[group] = [*map(add, before, counts)] if before else [*counts]
             turn, was_estimated, was_unpriced = False, was_estimated or estimated, was_unpriced or unpriced
 
-    def add_record(self, record: Json, row: Json) -> None:
-        self._records.append(row)
-        tally_attempts(record, self._attempts)
-        self._attempts_expire_at = row["expires_at"]
+    def add_record(self, record: Json, data: bytes, expires_at: float | None) -> None:
+        """`data` is the record as it is to be stored."""
+        self._new_records.append((record, data, expires_at))
+        if len(self._new_records) >= _DERIVED_TOGETHER:
+            self._derive_rows()
+
+    def _derive_rows(self) -> None:
+        new, self._new_records = self._new_records, []
+        for record, data, expires_at in new:
+            self._records.append(turn_row(record, data, expires_at))
+            tally_attempts(record, self._attempts)
+            self._attempts_expire_at = expires_at
 
     async def flush(self) -> None:
         """Write what is buffered, and keep writing while there is a full batch."""
@@ -113,7 +123,7 @@ class Ledger:
 
     @property
     def _pending(self) -> bool:
-        return bool(self._batch or self._totals or self._records)
+        return bool(self._batch or self._totals or self._records or self._new_records)
 
     async def _write(self) -> bool:
         async with self._lock:
@@ -129,6 +139,7 @@ class Ledger:
             return True
 
     def _take(self) -> _Batch:
+        self._derive_rows()
         names = (*store.ledger.GROUP, *store.ledger.SUMS)
         totals: list[Json] = [
             dict(zip(names, (*group, *counts), strict=True)) for group, counts in self._totals.items()

@@ -1,5 +1,6 @@
 """What tokens cost: the operator's prices, or else those that come with genai-prices."""
 
+import time
 from datetime import UTC, datetime
 from fnmatch import fnmatchcase
 from functools import lru_cache
@@ -133,19 +134,22 @@ class _BundledPricer:
         own = any(model is each for each in provider.models)
         self._variants = (own and model.price_variants) or ()
         self._sold_as_openai = provider.id in ("openai", "azure")
-        self._rates: dict[tuple[int, ...], list[tuple[int, _Rates]]] = {}
+        self._rates_at = lru_cache(8)(self._find_rates)
 
     def __call__(self, usage: Usage) -> float:
-        now, tier = datetime.now(UTC), usage.service_tier  # Some prices change by date or time of day.
-        variants = self._variants_for(tier, now) if tier not in STANDARD_TIERS else ()
-        key = (id(self._model.get_prices(now)), *map(id, variants))
-        if (by_size := self._rates.get(key)) is None:
-            price = self._model.get_prices(now, _context(tier) if variants else None)
-            by_size = self._rates[key] = _rates_by_size(price)
-        rates = next(rates for start, rates in by_size if usage.input > start)
+        tier, minute = usage.service_tier, int(time.time() // 60)
+        for start, rates in self._rates_at("" if tier in STANDARD_TIERS else tier, minute):  # noqa: B007
+            if usage.input > start:
+                break
         if usage.cache_write_12h and self._sold_as_openai and rates.cache_write and rates.input:
             rates = rates._replace(cache_write_12h=rates.input * _OPENAI_12H_WRITE)
         return rates.cost(usage)
+
+    def _find_rates(self, tier: str, minute: int) -> list[tuple[int, _Rates]]:
+        """Some prices change by date or time of day, always as a minute begins."""
+        now = datetime.fromtimestamp(minute * 60, UTC)
+        has_own = tier and self._variants_for(tier, now)
+        return _rates_by_size(self._model.get_prices(now, _context(tier) if has_own else None))
 
     def has_tier(self, tier: str) -> bool:
         return bool(self._variants_for(tier, datetime.now(UTC)))

@@ -36,19 +36,18 @@ class Admission:
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
         self.failover = Failover(plan)
-        # Only a shutdown cancels the task itself, so this stands until `run` learns otherwise.
-        self._outcome = Outcome.CANCELLED
-        self._error: Failure | None = shutting_down()
+        self._outcome: Outcome | None = None
+        self._error: Failure | None = None
         self._scope: asyncio.Timeout | None = None
         self._stopped: Failure | None = None
         self._settled: asyncio.Future[None] | None = None  # Other requests wait for this after a stop.
 
-    async def enter(self, prepare: Callable[[], Awaitable[None]] | None = None) -> dict[str, str]:
+    def enter(self, prepare: Callable[[], Awaitable[None]] | None = None) -> Awaitable[dict[str, str]]:
         """Admit the request, or refuse it with nothing held, also if `prepare` fails. Returns headers.
 
         The transport reports such a refusal, as it does those that come before there is a plan.
         """
-        return await self.plan.process.grace.retry(
+        return self.plan.process.grace.retry(
             self.plan.access.name or "", partial(self._try_to_enter, prepare), _is_occupied
         )
 
@@ -108,6 +107,8 @@ class Admission:
         self._outcome, self._error = outcome, error
 
     def ending(self) -> Ending:
+        if self._outcome is None:  # The task itself was cancelled, which only a shutdown does.
+            self._outcome, self._error = Outcome.CANCELLED, shutting_down()
         last = self.failover.last
         return Ending(
             self._outcome,

@@ -1,8 +1,7 @@
 """Try a request's targets until one answers. Model steps, embeddings and token counts all do this."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 from gateway.admission.plan import Plan
@@ -53,7 +52,8 @@ class Failover:
         self.last = min(lasts, key=lambda last: last.result in ("ok", "cancelled"), default=None)
 
     def prefer(self, name: str) -> None:
-        self.routes.sort(key=lambda route: route.name != name)
+        if self.routes[0].name != name:
+            self.routes.sort(key=lambda route: route.name != name)
 
     async def run(self, step: int, send: Send[T], repair: Repair | None = None, may_probe: bool = True) -> T:
         """Call `send` until it returns or no target is left.
@@ -105,29 +105,34 @@ class Failover:
             self.waited += queue.waited
             warnings.messages |= attempt.warnings.messages
 
-    @contextmanager
-    def sending(self, attempt: Attempt) -> Iterator[None]:
+    def sending(self, attempt: Attempt) -> "_Sending":
         """Time and record the part of a try that talks to the provider."""
-        clock = asyncio.get_running_loop().time
-        attempt.started = clock()
         self.attempts.append(attempt)
-        try:
-            yield
-            attempt.result = "ok"
-        except Failure as failure:
-            attempt.result = failure.reason if isinstance(failure, ProviderFailure) else "unsupported"
-            raise
-        except asyncio.CancelledError:
-            if attempt.first_output is None:
-                waited = clock() - attempt.started
-                self._plan.process.health.abandoned(attempt.route, self._plan.access.name, waited)
-            raise
-        finally:
-            attempt.seconds = clock() - attempt.started
-            self._plan.process.metrics.attempts(attempt.route.provider.name, attempt.result).inc()
+        return _Sending(self._plan, attempt)
 
     def charge(self, attempt: Attempt, usage: Usage, route: Route | None = None) -> None:
         """Add usage to the attempt's and the request's. `route` prices it, if another model used it."""
         self.usage.add(self._plan.meter.priced(route or attempt.route, usage))
         attempt.usage = attempt.usage or Usage()
         attempt.usage.add(usage)
+
+
+class _Sending:
+    def __init__(self, plan: Plan, attempt: Attempt) -> None:
+        self._plan = plan
+        self._attempt = attempt
+        self._clock = asyncio.get_running_loop().time
+
+    def __enter__(self) -> None:
+        self._attempt.started = self._clock()
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        attempt, process = self._attempt, self._plan.process
+        attempt.seconds = self._clock() - attempt.started
+        if error is None:
+            attempt.result = "ok"
+        elif isinstance(error, Failure):
+            attempt.result = error.reason if isinstance(error, ProviderFailure) else "unsupported"
+        elif isinstance(error, asyncio.CancelledError) and attempt.first_output is None:
+            process.health.abandoned(attempt.route, self._plan.access.name, attempt.seconds)
+        process.metrics.attempts(attempt.route.provider.name, attempt.result).inc()

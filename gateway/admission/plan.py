@@ -25,8 +25,10 @@ _OPERATORS_ONLY = ("before_step", "tool_failures_mode")
 _MIN_HEARTBEAT = 0.05
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Plan:
+    """It is never changed; use `dataclasses.replace`. A frozen class would be three times slower to make."""
+
     process: Process
     snapshot: Snapshot
     access: Access
@@ -103,8 +105,7 @@ def make_plan(
     limits = _lowered(models[0].limits, request)
     prices = snapshot.media_prices if request.is_media else snapshot.prices
     meter = Meter(access, request, request_id, prices, process.rates, process.ledger, process.reservations)
-    by_name = {route.name: route for model in models for route in model.routes}
-    routes = meter.affordable(list(by_name.values()))
+    routes = meter.affordable(_routes_of(models))
     larger = [] if has_thread else [each for model in models for each in model.context_fallbacks]
     overflow = _overflow_routes(larger, routes, meter) if larger else []
     if request.other_models:
@@ -114,10 +115,12 @@ def make_plan(
         routes = process.affinity.arrange(models, routes, who, history, last_target)
     if len(overflow) > 1:
         overflow = process.affinity.arrange(larger, overflow, who, history, last_target)
-    owners = _owners(models + larger)
-    request.for_model.defaults = {
-        name: _left_out(model.defaults, request.body) for name, model in owners.items() if model.defaults
-    }
+    fallback_limits: dict[str, TurnConfig] = {}
+    for name, model in _owners(models + larger).items():
+        if model.defaults:
+            request.for_model.defaults[name] = _left_out(model.defaults, request.body)
+        if model is not models[0]:
+            fallback_limits[name] = _lowered(model.limits, request)
     return Plan(
         process=process,
         snapshot=snapshot,
@@ -132,16 +135,20 @@ def make_plan(
         meter=meter,
         fallbacks=(*models[1:], *larger),
         overflow_routes=tuple(overflow),
-        fallback_limits={
-            name: _lowered(model.limits, request) for name, model in owners.items() if model is not models[0]
-        },
+        fallback_limits=fallback_limits,
     )
+
+
+def _routes_of(models: list[Model]) -> list[Route]:
+    """Their routes in order, without repeats."""
+    if len(models) == 1:
+        return list(models[0].routes)
+    return list({route.name: route for model in models for route in model.routes}.values())
 
 
 def _overflow_routes(larger: list[Model], routes: list[Route], meter: Meter) -> list[Route]:
     usual = {route.name for route in routes}
-    by_name = {route.name: route for model in larger for route in model.routes if route.name not in usual}
-    return meter.allow_overflow(list(by_name.values()))
+    return meter.allow_overflow([route for route in _routes_of(larger) if route.name not in usual])
 
 
 def _owners(models: list[Model]) -> dict[str, Model]:

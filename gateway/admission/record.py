@@ -12,22 +12,21 @@ from gateway.admission.explanations import MAX_MESSAGE, explain, safe_message, s
 from gateway.admission.failover import Failover
 from gateway.admission.plan import Plan
 from gateway.providers.attempt import Attempt
-from gateway.runtime.process import Process
-from gateway.runtime.snapshot import Snapshot
-from gateway.store.derived import columns
 from gateway.store.rows import expiry
 from gateway.telemetry.timeline import ToolRun
 from translators.errors import Failure, ProviderFailure
-from translators.events import Ending, Outcome
+from translators.events import Ending, Outcome, Usage
 from translators.items import Json
 from translators.surfaces.reply import Reply
 
 _MAX_ATTEMPTS = 1000
 _MAX_PARAM = 100
+_BY_CLIENT = (Outcome.STEERED, Outcome.INTERRUPTED)
+_AT_A_LIMIT = (Outcome.STEP_CAP, Outcome.CONTEXT_FULL)
 _NO_FAILURE: Json = dict.fromkeys(("error", "explanation", "error_message", "error_param"))
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class TurnDetails:
     """What a turn has, and embeddings and token counts lack."""
 
@@ -44,29 +43,31 @@ def report(plan: Plan, failover: Failover, ending: Ending, kind: str, turn: Turn
     """Returns the model's name as it may be shown in a label or the ledger."""
     process, config, request, metrics = plan.process, plan.snapshot.config, plan.request, plan.process.metrics
     attempts, tools = failover.attempts, turn.tools if turn else ()
-    started, now = plan.received, asyncio.get_running_loop().time()
-    first = next((each.first_output for each in attempts if each.first_output and not plan.from_batch), None)
-    answered = any(each.first_output or each.result == "ok" for each in attempts)
-    answered |= not (turn or ending.usage.estimated) and ending.usage.input > 0  # A later batch failed.
-    answered |= bool(turn and turn.cache == "hit")
+    started, outcome = plan.received, str(ending.outcome)
+    seconds = asyncio.get_running_loop().time() - started
+    first, answered = None, turn.cache == "hit" if turn else _has_count(ending.usage)
+    for attempt in attempts:
+        first = first or attempt.first_output
+        answered = answered or bool(first) or attempt.result == "ok"
+    first_token = first - started if first and not plan.from_batch else None
     label = metrics.model_label(plan.model.name, plan.model.configured, answered)
-    overhead = max(0.0, now - started - failover.waited - _busy([*attempts, *tools]))
+    overhead = max(0.0, seconds - failover.waited - _busy([*attempts, *tools]))
     metrics.count_usage(label, ending.usage, plan.meter.dollars)
     if turn:
-        metrics.turns(request.surface, label, ending.outcome.value).inc()
+        metrics.turns(request.surface, label, outcome).inc()
         if not plan.from_batch:
-            metrics.duration(request.surface, label).observe(now - started)
+            metrics.duration(request.surface, label).observe(seconds)
         metrics.steps(label).observe(ending.steps)
         metrics.overhead.observe(overhead)
         if turn.cache:
             metrics.cache(label, turn.cache).inc()
-    if first is not None:
-        metrics.first_token(label).observe(first - started)
+    if first_token is not None:
+        metrics.first_token(label).observe(first_token)
 
     error = ending.error
     limit, source = _output_limit(request.for_model.max_tokens, failover.last) if turn else (None, None)
     record: Json = {
-        "time": time.time() - (now - started),
+        "time": time.time() - seconds,
         "request_id": plan.request_id,
         "reply_id": turn.reply.id if turn else "",
         "key": plan.access.name,
@@ -80,56 +81,40 @@ def report(plan: Plan, failover: Failover, ending: Ending, kind: str, turn: Turn
         "stream": request.stream,
         "model": plan.model.name,
         "target": ending.provider and f"{ending.provider}/{ending.model}",
-        "outcome": ending.outcome.value,
+        "outcome": outcome,
         "ended_by": _ended_by(ending),
         **(failure_fields(error) if error else _NO_FAILURE),
         "awaits_approval": bool(turn and turn.awaits_approval and not error),
         "raw_stop_reason": ending.raw_stop_reason,
         "output_limit": limit,
         "output_limit_source": source,
-        "seconds": _rounded(now - started),
-        "first_token_seconds": first and _rounded(first - started),
+        "seconds": _rounded(seconds),
+        "first_token_seconds": first_token and _rounded(first_token),
         "overhead_seconds": _rounded(overhead),
         "steps": ending.steps,
         "compactions": turn.compactions if turn else 0,
         "cache": turn and turn.cache,
         "usage": ending.usage,
         "attempts": [_attempt(each, started) for each in attempts[:_MAX_ATTEMPTS]],
-        "tools": [
-            {"step": t.step, "server": t.server, "name": t.name, "result": t.result, **_when(t, started)}
-            for t in tools
-        ],
+        "tools": [_tool_run(each, started) for each in tools],
         "warnings": ending.warnings,
     }
     if plan.from_batch:
-        for attempt in record["attempts"]:
-            attempt |= {"batch": True, "first_token_seconds": None}
+        for entry in record["attempts"]:
+            entry |= {"batch": True, "first_token_seconds": None}
     line = orjson.dumps(record)
     if config.telemetry.log_turns:
         process.log.write(line)
     if config.telemetry.bodies and request.store is not False:
         bodies = (_bodies(request.body, turn.reply, ending) if turn else {}) | _messages(error, attempts)
         line = orjson.dumps(record | {"bodies": bodies}) if bodies else line
-    store_record(process, plan.snapshot, record, line)
+    process.ledger.add_record(record, line, expiry(config.retention.turns))
     return plan.model.name if answered or plan.model.configured else label
 
 
-def store_record(process: Process, snapshot: Snapshot, record: Json, data: bytes) -> None:
-    """`data` is the record as it is to be stored."""
-    process.ledger.add_record(
-        record,
-        {
-            "id": record["request_id"],
-            "owner": record["key"] or "",
-            "end_user": record["user"] or "",
-            "created_at": record["time"],
-            "expires_at": expiry(snapshot.config.retention.turns),
-            "reply_id": record["reply_id"],
-            "outcome": record["outcome"],
-            "record": data,
-            **columns(record, record["usage"]),
-        },
-    )
+def _has_count(usage: Usage) -> bool:
+    """A provider has counted some of the request, even if a later batch of its embeddings failed."""
+    return usage.input > 0 and not usage.estimated
 
 
 def failure_fields(failure: Failure) -> Json:
@@ -167,14 +152,16 @@ def _attempt(attempt: Attempt, origin: float) -> Json:
         "message": attempt.message and safe_provider_message(attempt.result, attempt.message),
         "status": attempt.status,
         "provider_request_id": attempt.request_id,
-        **_when(attempt, origin),
+        "start": _rounded(attempt.started - origin),
+        "seconds": _rounded(attempt.seconds),
         "first_token_seconds": attempt.first_output and _rounded(attempt.first_output - attempt.started),
         "usage": attempt.usage,
     }
 
 
-def _when(span: Attempt | ToolRun, origin: float) -> Json:
-    return {"start": _rounded(span.started - origin), "seconds": _rounded(span.seconds)}
+def _tool_run(run: ToolRun, origin: float) -> Json:
+    named = {"step": run.step, "server": run.server, "name": run.name, "result": run.result}
+    return named | {"start": _rounded(run.started - origin), "seconds": _rounded(run.seconds)}
 
 
 def _rounded(seconds: float) -> float:
@@ -183,6 +170,8 @@ def _rounded(seconds: float) -> float:
 
 def _busy(spans: list[Attempt | ToolRun]) -> float:
     """The time for which at least one provider or tool was at work."""
+    if len(spans) == 1:
+        return spans[0].seconds
     total = reached = 0.0
     for start, seconds in sorted([(each.started, each.seconds) for each in spans]):
         total += max(0.0, start + seconds - max(start, reached))
@@ -192,10 +181,10 @@ def _busy(spans: list[Attempt | ToolRun]) -> float:
 
 def _ended_by(ending: Ending) -> str:
     error = ending.error
-    if ending.outcome in (Outcome.STEERED, Outcome.INTERRUPTED):
+    if ending.outcome in _BY_CLIENT:
         return "client"
     if error is None:
-        return "gateway" if ending.outcome in (Outcome.STEP_CAP, Outcome.CONTEXT_FULL) else "model"
+        return "gateway" if ending.outcome in _AT_A_LIMIT else "model"
     if ending.outcome is Outcome.CANCELLED:
         return "client" if error.status == 499 else "shutdown"
     return "provider" if isinstance(error, ProviderFailure) else "gateway"

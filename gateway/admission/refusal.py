@@ -8,9 +8,10 @@ from dataclasses import dataclass
 import orjson
 
 from gateway.accounts.access import Access
-from gateway.admission.record import failure_fields, store_record
+from gateway.admission.record import failure_fields
 from gateway.runtime.process import Process
 from gateway.runtime.snapshot import Snapshot
+from gateway.store.rows import expiry
 from translators.errors import Failure, ProviderFailure
 from translators.events import Outcome, Usage
 from translators.items import Json
@@ -47,7 +48,7 @@ class Refusal:
             line = orjson.dumps(record)
             if snapshot.config.telemetry.log_turns:
                 process.log.write(line)
-            store_record(process, snapshot, record, line)
+            process.ledger.add_record(record, line, expiry(snapshot.config.retention.turns))
         except Exception:  # A failed report must not cost the client its error.
             log.exception("request %s could not be reported", self.request_id)
 

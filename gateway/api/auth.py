@@ -167,8 +167,11 @@ def _check_readable(stored: StoredKeys) -> None:
 
 def _tokens(exchange: Exchange) -> list[bytes]:
     """Claude Code sends two when it also has a key or a login of its own for Anthropic."""
-    sent = (_bearer(exchange), *[exchange.headers.get(name, b"").strip() for name in _KEY_HEADERS])
-    return [token for token in sent if token]
+    tokens = [_bearer(exchange)]
+    for name in _KEY_HEADERS:
+        if name in exchange.headers:
+            tokens.append(exchange.headers[name].strip())
+    return [*filter(None, tokens)]
 
 
 def _bearer(exchange: Exchange) -> bytes:

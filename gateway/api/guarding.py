@@ -7,7 +7,7 @@ from gateway.api.endpoint import RequestContext
 from gateway.guards.chain import Chain
 from gateway.guards.guards import Guards
 from gateway.state.history import StoredHistory
-from gateway.store.seal import KeyedSeal
+from gateway.store.seal import NO_SEAL, KeyedSeal
 from gateway.tools.base import ToolContext
 from translators.errors import Failure, Invalid
 from translators.items import Json
@@ -38,7 +38,7 @@ def guard_names(context: RequestContext, body: Json) -> list[str]:
 
 
 async def guard_embeddings(context: RequestContext, body: Json) -> None:
-    guards, _ = await guard_request(context, body, StoredHistory(), KeyedSeal([], None))
+    guards, _ = await guard_request(context, body, StoredHistory(), NO_SEAL)
     given = body.get("input")
     if guards and guards.reads_input and isinstance(given, list) and {*map(type, given)} & {int, list}:
         raise Invalid("input", "must be text, since a guard can't read token ids", "guard_needs_text")

@@ -39,7 +39,8 @@ async def inline_files(context: RequestContext, body: Json, history_size: int = 
 
 
 def _ours(body: Json) -> list[FileReference]:
-    return [each for each in find_references(body) if each.file_id.startswith(ID_PREFIX)]
+    found = find_references(body)
+    return found and [each for each in found if each.file_id.startswith(ID_PREFIX)]
 
 
 async def _describe(context: RequestContext, ids: list[str]) -> dict[str, File]:

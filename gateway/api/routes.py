@@ -73,6 +73,8 @@ class Api:
         for relayed in RELAYED:
             endpoint = Endpoint(process, partial(relay.serve, relayed), auth.identify, relayed.kind)
             routes.append(Route(relayed.path, endpoint, methods=["POST"]))
+        # These have no parameters and carry nearly all traffic, so they skip the router's search.
+        self._billable = {("POST", route.path): route.app for route in routes}
         for guard, table in guarded:
             for method, path, handler in table:
                 routes.append(Route(path, Endpoint(process, handler, guard), methods=[method]))
@@ -94,15 +96,16 @@ class Api:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         exchange = scope["exchange"] = Exchange(scope, receive, send)
-        path, router = scope["path"], self._router
+        path = scope["path"]
         scope["path"] = azure.plain_path(path)
+        app = self._billable.get((scope["method"], scope["path"]), self._router)
         if path.startswith(azure.PREFIX):
-            exchange.deployment, router = self._azure.take_deployment(scope), self._azure
+            exchange.deployment, app = self._azure.take_deployment(scope), self._azure
         scope["app"] = self  # With an app in the scope, the router raises its 404s and 405s.
         if surface := _surface_of(exchange):
             exchange.speaks(surface)
         try:
-            await router(scope, receive, send)
+            await app(scope, receive, send)
             return
         except Failure as error:
             failure = error.detached()

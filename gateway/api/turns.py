@@ -15,7 +15,7 @@ from gateway.guards.guards import Guards
 from gateway.state.history import StoredHistory
 from gateway.state.policy import choose_policy
 from gateway.state.settled import settled_history
-from gateway.store.seal import KeyedSeal
+from gateway.store.seal import NO_SEAL, KeyedSeal
 from gateway.turn.counting import count_input
 from gateway.turn.tools.toolbox import Toolbox
 from gateway.turn.turn import Turn
@@ -28,10 +28,8 @@ from translators.surfaces.surface import Surface
 
 async def run_turn(surface: Surface, context: RequestContext) -> Json | None:
     plan, history, seal = await read_turn(surface, context, await context.json())
-    defaults = plan.model.alias.params if plan.model.alias else ()
-    for name in surface.required_to_run:
-        if plan.request.body.get(name) is None and name not in defaults:
-            raise Invalid(name, "is required", "missing_required_parameter")
+    if surface.required_limit:
+        _require_limit(plan, surface.required_limit)
     turn, exchange = Turn(plan, surface, history, seal), context.exchange
     exchange.admit(await turn.begin())
     if not plan.request.background:
@@ -39,6 +37,12 @@ async def run_turn(surface: Surface, context: RequestContext) -> Json | None:
         return None
     context.process.spawn(BackgroundTurn(turn).run(exchange.headers))
     return await follow(context, turn.reply.id, -1) if plan.request.stream else turn.reply.opening()
+
+
+def _require_limit(plan: Plan, name: str) -> None:
+    defaults = plan.model.defaults
+    if plan.request.body.get(name) is None and not (defaults and defaults.max_tokens):
+        raise Invalid(name, "is required", "missing_required_parameter")
 
 
 async def count_tokens(surface: Surface, context: RequestContext) -> Json | None:
@@ -54,7 +58,7 @@ async def read_turn(
 ) -> tuple[Plan, StoredHistory, KeyedSeal]:
     named = surface.find_history(body)
     # The seal's secret may be in the store, which a plain chat request must not wait for.
-    seal = await context.seal() if named or surface.carries_rounds else KeyedSeal([], None)
+    seal = await context.seal() if named or surface.carries_rounds else NO_SEAL
     if named:
         history = await settled_history(named, context.key, context.process, partial(context.allowance, body))
     else:

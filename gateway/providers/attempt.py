@@ -7,13 +7,14 @@ from math import inf
 
 from gateway.config.schema import TurnConfig
 from gateway.providers.catalog import Route
-from gateway.providers.transport import NETWORK_ERRORS, Response
+from gateway.providers.transport import NETWORK_ERRORS, Content, Response
 from translators.errors import ProviderFailure, Warnings
 from translators.events import Usage
 from translators.wires.reader import Reader
 from translators.wires.step import Step
 
-LINGER = 0.25  # Seconds to wait for the end of a finished stream, so that its connection can be reused.
+Forward = Callable[[], Awaitable[None]]
+_LINGER = 0.25
 _REQUEST_IDS = ("request-id", "x-request-id", "x-amzn-requestid")
 
 
@@ -53,6 +54,10 @@ class Watchdog:
         self.first = (streams and has_fallback and limits.first_output_timeout) or inf
         self.timer = self.loop.call_later(min(self._whole, self._idle, self.first, 3600), self._check)
 
+    def linger(self) -> None:
+        """Wait only a moment more for the end of a finished stream, which lets its connection be reused."""
+        self._scope.reschedule(self._scope.when() or self.loop.time() + _LINGER)
+
     def _check(self) -> None:
         now = self.loop.time()
         due, reason, message = min(
@@ -68,7 +73,7 @@ class Watchdog:
 
 
 async def run_attempt(
-    attempt: Attempt, step: Step, limits: TurnConfig, forward: Callable[[], Awaitable[None]] | None = None
+    attempt: Attempt, step: Step, limits: TurnConfig, forward: Forward | None = None
 ) -> None:
     """Fill `step`, or raise. `forward` is awaited whenever it has new events and more are to come."""
     route = attempt.route
@@ -84,20 +89,9 @@ async def run_attempt(
                 if response.status != 200:
                     raise await route.provider.refusal(response)
                 content = response.content
-                while chunk := await content.readany():
-                    if not reader.feed(chunk):
-                        continue
-                    watchdog.progress = watchdog.loop.time()
-                    if attempt.first_output is None and (step.events or step.items):
-                        attempt.first_output, watchdog.first = watchdog.progress, inf
-                    if reader.decoder.done:
-                        if content.at_eof():
-                            break
-                        scope.reschedule(scope.when() or watchdog.progress + LINGER)
-                    elif forward and step.events:
-                        watchdog.progress = inf
-                        await forward()
-                        watchdog.progress = watchdog.loop.time()
+                reading = _read(await content.readany(), content, reader, attempt, watchdog, forward)
+                # In a task of its own, a delta wakes one coroutine, and not the twenty that await this one.
+                await (reading if content.at_eof() else asyncio.create_task(reading))
             finally:
                 watchdog.timer.cancel()
                 if response is not None:
@@ -112,6 +106,26 @@ async def run_attempt(
         raise ProviderFailure("connection", "it could not be reached")
     reader.close()
     attempt.first_output = attempt.first_output or watchdog.loop.time()  # A JSON reply comes at once.
+
+
+async def _read(
+    chunk: bytes, rest: Content, reader: Reader, attempt: Attempt, watchdog: Watchdog, forward: Forward | None
+) -> None:
+    step, clock = reader.step, watchdog.loop.time
+    while chunk:
+        if reader.feed(chunk):
+            watchdog.progress = clock()
+            if attempt.first_output is None and (step.events or step.items):
+                attempt.first_output, watchdog.first = watchdog.progress, inf
+            if reader.decoder.done:
+                if rest.at_eof():
+                    return
+                watchdog.linger()
+            elif forward and step.events:
+                watchdog.progress = inf
+                await forward()
+                watchdog.progress = clock()
+        chunk = await rest.readany()
 
 
 def note_headers(response: Response, attempt: Attempt) -> str:

@@ -10,7 +10,7 @@ from urllib.parse import quote
 import httpx
 
 from gateway.config.schema import TurnConfig
-from gateway.providers.attempt import LINGER, Attempt, Watchdog, note_headers
+from gateway.providers.attempt import Attempt, Watchdog, note_headers
 from gateway.providers.catalog import Route
 from gateway.providers.transport import NETWORK_ERRORS
 from translators.errors import ProviderFailure, Unsupported
@@ -77,7 +77,7 @@ async def run_relay(
                         await forward(piece)
                         watchdog.progress = watchdog.loop.time()
                     if reader.done:
-                        scope.reschedule(scope.when() or watchdog.loop.time() + LINGER)
+                        watchdog.linger()
             finally:
                 watchdog.timer.cancel()
                 if response is not None:

@@ -40,7 +40,8 @@ class RetryQueue:
     @property
     def has_fallback(self) -> bool:
         """Whether a target is left that has not timed out. Two slow models must not cut each other short."""
-        return any(route.name not in self._timed_out for route in islice(self._queue, 1, None))
+        others = islice(self._queue, 1, None)
+        return len(self._queue) > 1 and any(route.name not in self._timed_out for route in others)
 
     async def after(self, failure: Failure) -> None:
         """Return when it is time for the next try, or raise if there is none."""

@@ -30,13 +30,21 @@ class Content(Protocol):
 
     def at_eof(self) -> bool: ...
 
+    def exception(self) -> BaseException | None: ...
+
 
 @dataclass(slots=True)
 class Response:
     status: int
     headers: Mapping[str, str]
     content: Content
-    release: Callable[[], object]  # This closes the connection, unless the whole reply has arrived.
+    on_release: Callable[[], object] = lambda: None
+
+    def release(self) -> None:
+        """Close the connection, unless the whole reply has arrived and it can be used again."""
+        self.on_release()
+        if error := self.content.exception():
+            error.__traceback__ = None  # Its frames would hold this response, and the request, in a cycle.
 
     def header(self, name: str) -> str:
         """`name` is in lower case. aiohttp keeps bytes that are not UTF-8 in a form that JSON can't hold."""
@@ -158,3 +166,6 @@ class HeldContent:
 
     def at_eof(self) -> bool:
         return not self._data
+
+    def exception(self) -> None:
+        return None

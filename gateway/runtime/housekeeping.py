@@ -17,6 +17,7 @@ from gateway.store.rows import LEASE
 log = logging.getLogger("turngate")
 _jitter = random.Random()  # Timers must not draw from the shared generator, which tests of routing seed.
 _LAG_PROBE = 0.5
+_STORE_PROBE = 5  # A failed write shows at once, so these seconds matter only while nothing is written.
 Job = Callable[[], Awaitable[object]]
 
 
@@ -37,7 +38,7 @@ async def _start_store_jobs(process: Process) -> None:
         await _once(partial(asyncio.to_thread, slow_import))
     process.spawn(_every(0.5, process.ledger.flush))
     process.spawn(_every(1, partial(_read_keys, process)))
-    process.spawn(_every(1, process.database.probe))
+    process.spawn(_probe_store(process.database))
     process.spawn(_every(60, partial(_sweep, process.database)))
 
 
@@ -60,6 +61,16 @@ async def _read_keys(process: Process) -> None:
     await process.stored_keys.refresh()
     process.cache.follow_erasure(process.stored_keys.last_erasure)
     process.metrics.reachable("store").set(process.stored_keys.reachable and process.database.writable)
+
+
+async def _probe_store(database: Database) -> None:
+    """A store that has refused a write is tried every second, so that its recovery shows soon."""
+    while True:
+        await _once(database.probe)
+        for _ in range(_STORE_PROBE):
+            await asyncio.sleep(1)
+            if not database.writable:
+                break
 
 
 async def _ping_redis(process: Process) -> None:

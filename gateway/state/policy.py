@@ -25,7 +25,7 @@ class ReplyStorage(Enum):
     UNAVAILABLE = auto()  # The surface has no stored replies.
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class StatePolicy:
     history: StoredHistory
     rounds: Rounds

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -54,13 +54,15 @@ class TurnWriter:
 
     async def begin(self) -> None:
         """Lease the conversation, and make a background response visible. `save` must follow."""
-        plan, key, writes = self._plan, self._plan.owner.key, list[Write]()
-        if tree := self._history.conversation:
-            writes.append(lambda db: store.conversations.lease(db, key, tree.id, tree.head, plan.token))
-        if plan.request.background:
-            writes.insert(0, self._open_response)
-        if writes:
-            await self._database.write(_all, writes)
+        plan, tree = self._plan, self._history.conversation
+        if not (tree or plan.request.background):
+            return
+        writes: list[Write] = [self._open_response] if plan.request.background else []
+        if tree:
+            writes.append(
+                lambda db: store.conversations.lease(db, plan.owner.key, tree.id, tree.head, plan.token)
+            )
+        await self._database.write(_all, writes)
         if plan.request.background:
             plan.process.responses.leased.add(self._reply.id)
         if tree:
@@ -119,9 +121,8 @@ class TurnWriter:
             store.conversations.renew(db, conversation_id, self._plan.token, seconds=0)
 
     def _writes(self, ending: Ending, transcript: Transcript) -> list[Write]:
-        plan, writes = self._plan, list[Write]()
-        if self._policy.rounds is Rounds.RECALL:
-            writes += self._recall_writes(transcript)
+        plan = self._plan
+        writes = self._recall_writes(transcript) if self._policy.rounds is Rounds.RECALL else []
         if not self._policy.is_stored:
             return writes
         items = transcript.new_items
@@ -146,14 +147,19 @@ class TurnWriter:
             writes.append(partial(store.recall.propose, rows=rows))
         return writes
 
-    def _recall_writes(self, transcript: Transcript) -> Iterator[Write]:
-        # The client's copy of the reply will be read from its newest compaction item on.
-        kept = since_summary(transcript.new_items)
-        text = reply_text(kept) if summary_in(transcript.new_items) else self._reply.text()
-        if row := self._recall.row(kept, text, orjson.dumps(transcript.upstream_ids)):
-            if self._recall.any_will_do:
-                yield partial(store.recall.supersede, owner=self._plan.owner, digest=row["digest"])
-            yield partial(store.recall.add, row=row)
+    def _recall_writes(self, transcript: Transcript) -> list[Write]:
+        kept = transcript.new_items
+        if summary_in(kept):  # The client's copy of the reply will be read from its newest summary on.
+            kept = since_summary(kept)
+            text = reply_text(kept)
+        else:
+            text = self._reply.text()
+        if not (row := self._recall.row(kept, text, orjson.dumps(transcript.upstream_ids))):
+            return []
+        add = partial(store.recall.add, row=row)
+        if self._recall.any_will_do:
+            return [partial(store.recall.supersede, owner=self._plan.owner, digest=row["digest"]), add]
+        return [add]
 
     def _end_response(self, ending: Ending, packed: list[Json], served: Json) -> Write:
         """A response has a row already if it ran in the background, and may have one if it ran a tool."""

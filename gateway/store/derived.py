@@ -115,3 +115,17 @@ def columns(record: Json, usage: Usage) -> Json:
         "compactions": record.get("compactions", 0),
         "cost": usage.cost,
     }
+
+
+def turn_row(record: Json, data: bytes, expires_at: float | None) -> Json:
+    return {
+        "id": record["request_id"],
+        "owner": record["key"] or "",
+        "end_user": record["user"] or "",
+        "created_at": record["time"],
+        "expires_at": expires_at,
+        "reply_id": record["reply_id"],
+        "outcome": record["outcome"],
+        "record": data,
+        **columns(record, record["usage"]),
+    }

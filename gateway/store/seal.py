@@ -47,6 +47,9 @@ class KeyedSeal:
         return None
 
 
+NO_SEAL = KeyedSeal([], None)  # This is for a request that carries nothing sealed. It opens nothing.
+
+
 def _cipher(secret: str, salt: bytes) -> "AESGCM":
     """Derive a key for each blob, so that AES-GCM's limit on messages under one key is never reached."""
     from cryptography.hazmat.primitives.ciphers.aead import AESGCM

@@ -10,6 +10,7 @@ import threading
 import time
 from collections import deque
 from contextlib import suppress
+from queue import SimpleQueue
 from typing import Any
 
 from gateway.telemetry.metrics import MULTIPROCESS
@@ -30,6 +31,8 @@ class QueuedOutput(io.RawIOBase):
         self._lost = 0
         self._writing = False
         self._finishing = threading.Event()
+        # The thread sleeps on this while it has no lines. Unlike an event, it is safe in a signal handler.
+        self._wake = SimpleQueue[None]()
         self._unstarted = [threading.Thread(target=self._run, name="output", daemon=True)]
 
     def fileno(self) -> int:
@@ -43,6 +46,8 @@ class QueuedOutput(io.RawIOBase):
             return os.write(self._descriptor, line)
         self._lost += len(self._lines) == _MAX_LINES
         self._lines.append(bytes(line))
+        if self._wake.empty():
+            self._wake.put(None)
         if self._unstarted:
             with suppress(IndexError):  # Another thread was first.
                 self._unstarted.pop().start()
@@ -56,11 +61,13 @@ class QueuedOutput(io.RawIOBase):
 
     def finish(self) -> None:
         self._finishing.set()
+        self._wake.put(None)
         self.drain()
 
     def _run(self) -> None:
         finishing = False
         while not finishing:
+            self._wake.get()
             finishing = self._finishing.wait(self._interval)
             self._writing = True
             limit = _ATOMIC if MULTIPROCESS in os.environ else 1 << 20

@@ -23,7 +23,7 @@ from translators.wires.step import Step
 _REFUSED = "history: the provider refused earlier reasoning; it was left out"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class StepResult:
     """A finished step with the route that served it, or the failure that no retry could mend."""
 

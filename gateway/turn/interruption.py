@@ -13,11 +13,19 @@ class Interrupted(Exception):
     pass
 
 
-class Interruption:
+class Uninterrupted:
+    """Only a WebSocket's client can interrupt, so other turns have this in its place."""
+
+    outcome: Outcome | None = None  # With one, the turn takes no further step.
+
+    def run(self, call_model: Callable[[], Awaitable[T]]) -> Awaitable[T]:
+        return call_model()
+
+
+class Interruption(Uninterrupted):
     """Tools that have started always finish, so that no call is cut off or repeated."""
 
     def __init__(self) -> None:
-        self.outcome: Outcome | None = None  # With one, the turn takes no further step.
         self._scope: asyncio.Timeout | None = None
 
     def after_step(self) -> None:

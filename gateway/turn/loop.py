@@ -4,6 +4,7 @@ from contextlib import AsyncExitStack
 from dataclasses import replace
 from functools import partial
 from math import inf
+from operator import attrgetter
 
 from gateway.admission.plan import Plan
 from gateway.providers import chaining
@@ -14,7 +15,7 @@ from gateway.tools.step_hook import StepHook, step_info
 from gateway.turn.cache.step_cache import StepCache
 from gateway.turn.caller import Caller
 from gateway.turn.compaction import Compactor
-from gateway.turn.interruption import Interrupted, Interruption
+from gateway.turn.interruption import Interrupted, Uninterrupted
 from gateway.turn.output import TurnOutput, is_prose, shown
 from gateway.turn.tools.calls import BeforeTools, CallRouter
 from gateway.turn.tools.toolbox import Toolbox
@@ -36,6 +37,7 @@ LAST_STEP = (
 OFF_CHOICE = "Not run: this step may call only these tools: {names}."
 MALFORMED = "Your last reply was malformed, and no call in it ran. Try again, with valid JSON."
 _NOT_FORMATTED = "response_format: the model answered in prose, which may not match the schema"
+_is_exact = attrgetter("exact")
 
 
 class _ContextFull(Exception):
@@ -57,7 +59,7 @@ class Loop:
         self.route = plan.routes[0]  # The last step was served here, so the next will be tried here first.
         self.steps = 0
         self.answered = False
-        self.interruption = Interruption()
+        self.interruption = Uninterrupted()
         self.cache: StepCache | None = None
         self.compactor = Compactor(plan, caller, self.transcript, output)
         self._plan = plan
@@ -126,8 +128,7 @@ class Loop:
             if step is None and last:
                 return Outcome.STEP_CAP
             if step is not None and (outcome := await self._act(step, last)):
-                is_whole_turn = self.steps == 1 and not any(call.server for call in step.calls)
-                if self.cache and is_whole_turn and outcome is Outcome.COMPLETED:
+                if self.cache and outcome is Outcome.COMPLETED and self._is_whole_turn(step):
                     await self.cache.keep()
                 return outcome
             if self._usage.output >= (self._base.max_tokens or inf):
@@ -141,6 +142,9 @@ class Loop:
                 await self._call_hook(hook, step)
             if self.steps >= self._cap:
                 return Outcome.STEP_CAP
+
+    def _is_whole_turn(self, step: Step) -> bool:
+        return self.steps == 1 and not any(call.server for call in step.calls)
 
     def _request(self, last: bool) -> Request:
         base, items = self._base, self.transcript.items
@@ -159,7 +163,7 @@ class Loop:
             await self._plan.meter.check()
         # The gateway shortens only what it added itself, unless the client allows more.
         may_shorten = self.steps or self._toolbox.runs_tools or self._plan.request.truncate
-        if may_shorten or any(item.exact for item in self._base.items):
+        if may_shorten or any(map(_is_exact, self._base.items)):
             fits = self._window.make_room(self._request(last), self.route.target.profile)
             if self.steps and not fits:  # A first step that is too long is left for the provider to refuse.
                 raise _ContextFull

@@ -16,7 +16,7 @@ from gateway.telemetry.tracing import Span
 from gateway.turn.cache.step_cache import StepCache
 from gateway.turn.caller import Caller
 from gateway.turn.choices import Choices, check_choices, estimate_choices
-from gateway.turn.interruption import Interruption
+from gateway.turn.interruption import Uninterrupted
 from gateway.turn.loop import Loop
 from gateway.turn.output import Flush, TurnOutput
 from gateway.turn.tools.toolbox import Toolbox
@@ -39,7 +39,7 @@ class Turn:
         self.history = history
         self.new_items: list[Item] = []  # This is what the turn added to its history, once it has ended.
         self._generate = generate
-        self.interruption = Interruption()
+        self.interruption = Uninterrupted()
         self.admission = Admission(plan)
         self.cache = StepCache(plan, cache, self.admission.failover) if (cache := plan.cache) else None
         self.reply = surface.reply(plan.request, plan.token, int(time.time()), seal)

@@ -107,7 +107,7 @@ def prepare(
     use_wire_names(runs, toolset)
     prefix = PrefixHash(system, toolset.tools, toolset.web_search, runs)
     drop_stale(runs, prefix, target, warnings)
-    if any(not run.items for run in runs):
+    if not all([run.items for run in runs]):
         runs[:] = _without_empty_runs(runs)
         prefix = PrefixHash(system, toolset.tools, toolset.web_search, runs)
     place_markers(toolset.tools, system, runs, request.params.get("cache_control"), target, warnings)

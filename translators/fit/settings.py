@@ -88,6 +88,8 @@ def fit_effort(request: Request, target: Target, warnings: Warnings) -> str:
 
 
 def fit_params(params: Json, reasoning: bool, target: Target, warnings: Warnings) -> Json:
+    if not params:
+        return {}
     profile = target.profile
     sampling = profile.sampling == "yes" or (profile.sampling != "no" and not reasoning)
     if reasoning and profile.thinking == "budget" and profile.budget_rules == "claude":

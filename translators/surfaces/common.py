@@ -14,6 +14,7 @@ COMMON_FIELDS = frozenset(
     top_logprobs service_tier moderation prompt_cache_key prompt_cache_retention prompt_cache_options
     cache_control""".split()  # noqa: SIM905
 )
+_READ_ELSEWHERE = frozenset(("model", "messages", "input", "stream", "max_tokens", "tools"))
 # The groups are a URL's scheme, host and path. They leave out its user, password, query and fragment.
 _URL = re.compile(r"^([^:/]*://)?(?:[^/?]*@)?([^/?#]*)([^?#]*).*", re.DOTALL)
 _PARAMS: dict[str, type] = {
@@ -39,7 +40,7 @@ def read_common(surface: str, body: Json, known: frozenset[str], warnings: Warni
         elif name in _PARAMS:
             if get(body, name, _PARAMS[name]):
                 for_model.params[name] = value
-        else:
+        elif name not in _READ_ELSEWHERE:
             _read_option(request, body, name)
     if "thinking" in for_model.extra or "output_config" in for_model.extra:
         read_thinking(request, body)

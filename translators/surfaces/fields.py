@@ -14,6 +14,7 @@ from translators.json_text import MAX_VALUES, TooManyValues, levels, loads, most
 T = TypeVar("T")
 MAX_DEPTH = 128
 MAX_ITEMS = 100_000  # This is Anthropic's limit on messages, the highest that a provider states.
+_SHORT = 4096
 _TOO_DEEP = f"is nested more than {MAX_DEPTH} levels deep"
 _NEXT_FIELD = re.compile(r'\s*[{,]\s*"((?:[^"\\]|\\.)*+)"\s*:\s*')
 _TYPE_NAMES = {str: "a string", int: "an integer", bool: "true or false", list: "an array", dict: "an object"}
@@ -30,7 +31,9 @@ def read_body(raw: bytes) -> Json:
         raise Failure(400, "invalid_json", f"The body is not valid JSON: {error}.") from None
     if not isinstance(body, dict):
         raise Failure(400, "invalid_json", "The body must be a JSON object.")
-    if too_deep(body, MAX_DEPTH):
+    # In a short body, counting brackets is quicker than looking at the levels.
+    may_be_deep = len(raw) > _SHORT or raw.count(b"{") + raw.count(b"[") > MAX_DEPTH
+    if may_be_deep and too_deep(body, MAX_DEPTH):
         name = next(name for name, value in body.items() if too_deep([value], MAX_DEPTH))
         raise Invalid(name[:100], _TOO_DEEP)
     if len(raw) > MAX_ITEMS:

@@ -78,7 +78,7 @@ def openai_error(failure: Failure, tool_events: list[Json] | None = None) -> Jso
 
 def turn_json(ending: Ending) -> Json:
     return {
-        "outcome": ending.outcome.value,
+        "outcome": str(ending.outcome),
         "raw_stop_reason": ending.raw_stop_reason,
         "provider": ending.provider,
         "model": ending.model,

@@ -28,8 +28,8 @@ class Surface:
     count_path: str = ""
     count_reply: Callable[[int], Json] = lambda tokens: {"input_tokens": tokens}
     """Makes the reply of `count_path`, the route that counts a request's tokens, if there is one."""
-    required_to_run: tuple[str, ...] = ()
-    """The fields that a turn must have, and a count need not."""
+    required_limit: str = ""
+    """A turn must give its output limit in this field, unless its alias has one. A count need not."""
     variants: tuple["Surface", ...] = ()
     """Its other routes that run a turn, each with its own way to read the request and write the reply."""
     stores: bool = False

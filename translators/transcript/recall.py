@@ -49,7 +49,7 @@ class ReplySpan:
 
 
 def has_our_calls(items: list[Item]) -> bool:
-    return any(type(item) is Call and _OUR_CALL(item.id) for item in items)
+    return any(map(_OUR_CALL, [item.id for item in items if type(item) is Call]))
 
 
 def find_replies(items: list[Item]) -> list[ReplySpan]:

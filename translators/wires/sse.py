@@ -5,6 +5,7 @@ import re
 from translators.errors import ProviderFailure
 
 MAX_FRAME = 64 * 1024 * 1024
+_ONE_EVENT = re.compile(rb"(?:event: ?[\w.]+\n)?data: ?(\{[^\r\n]*+(?<=\}))\n\n").fullmatch
 _ONLY_A_NAME = re.compile(rb"event: ?[\w.]+\n").fullmatch
 # These are the remains of a torn frame.
 _TORN = re.compile(
@@ -27,6 +28,8 @@ class EventSplitter:
         self._ends_line = False
 
     def feed(self, chunk: bytes) -> list[bytes]:
+        if not (self._pending or self._after_cr) and (whole := _ONE_EVENT(chunk)):
+            return [whole[1]]  # This is how nearly every delta of a live stream arrives.
         if self._after_cr and chunk[:1] == b"\n":
             chunk = chunk[1:]
         self._after_cr = chunk[-1:] == b"\r"

@@ -251,10 +251,10 @@ class Step:
     @property
     def is_empty(self) -> bool:
         """Whether the closed step holds nothing but reasoning and white space."""
-        return not any(
-            without_blanks(item.parts) if isinstance(item, Message) else not isinstance(item, Reasoning)
-            for item in self.items
-        )
+        for item in self.items:
+            if without_blanks(item.parts) if isinstance(item, Message) else not isinstance(item, Reasoning):
+                return False
+        return True
 
     def call_at(self, index: int) -> OpenCall:
         return self._calls[index]
@@ -305,7 +305,7 @@ def count(counts: Any, *names: str) -> int:
     """The first of these token counts that is given. Servers leave them out, or send null."""
     if isinstance(counts, dict):
         for name in names:
-            if isinstance(value := counts.get(name), int | float) and value > 0:
+            if (value := counts.get(name)) and isinstance(value, int | float) and value > 0:
                 return int(value)
     return 0
 

@@ -47,7 +47,7 @@ class _Answered(Provider):
             raise self._answer
         if asked_before:
             raise ProviderFailure("bad_stop", "its answer needs another call, which a batch can't make")
-        return Response(200, {"content-type": "application/json"}, HeldContent(self._answer), lambda: None)
+        return Response(200, {"content-type": "application/json"}, HeldContent(self._answer))
 
     def tag_failure(self, failure: ProviderFailure) -> ProviderFailure:
         return failure if failure is self._answer else super().tag_failure(failure)

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 import orjson
 
 from gateway.api.websocket.frames import FrameWriter, with_field
+from gateway.turn.interruption import Interruption
 from gateway.turn.turn import Turn
 from translators.events import Ending
 from translators.items import Json
@@ -15,6 +16,7 @@ class SocketDelivery:
     def __init__(self, writer: FrameWriter, turn: Turn, lane: str | None) -> None:
         self._writer = writer
         self.turn = turn
+        self.interruption = turn.interruption = Interruption()
         self._lane = lane
         self._clock = asyncio.get_running_loop().time
         self._last_write = self._clock()

@@ -44,7 +44,7 @@ class Steering:
             return failure.detached()
         self._steers.append(steer := replace(steer, id=f"steer_{new_token()}"))
         if target.running:
-            target.running.turn.interruption.after_step()
+            target.running.interruption.after_step()
         await self._send([steer.accepted(), *([steer.pending(target.required)] if target.required else [])])
         return None
 
@@ -63,7 +63,7 @@ class Steering:
         """Codex can wait for the answer even when its interrupt has crossed the response's ending."""
         if (target := self._target) and target.id == response_id:
             if target.running:
-                target.running.turn.interruption.now()
+                target.running.interruption.now()
             answer: Json = {"type": "response.interrupt.accepted"}
         else:
             message = "Only this socket's latest response can be interrupted."

@@ -5,6 +5,7 @@ from collections import Counter
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, replace
 from functools import cached_property
+from operator import attrgetter
 
 from gateway.admission.plan import Plan
 from gateway.config.schema import ToolConfig
@@ -19,6 +20,7 @@ from translators.events import ToolsListed
 from translators.items import GATEWAY_SERVER, Json, Request, Tool
 from translators.surfaces.request import RequestedServer
 
+_is_deferred = attrgetter("deferred")
 _NO_APPROVALS = {
     ReplyStorage.UNAVAILABLE: "can be given only on /v1/responses",
     ReplyStorage.DECLINED: "needs the response to be stored, with 'store': true",
@@ -38,7 +40,6 @@ class Toolbox:
         """Refuses a tool server that the request may not use. None is contacted until `open`."""
         self.servers = allowed_servers(plan) if plan.request.servers or plan.model.tools else []
         check_provider_servers(plan)
-        self.context = ToolContext(plan.access.name, plan.request.user, policy.history.conversation_id)
         labels = (GATEWAY_SERVER, *plan.snapshot.tools)
         self.timeline = Timeline(plan.process.metrics, plan.process.tracer, labels)
         self.client = {tool.name: tool for tool in plan.request.for_model.tools}
@@ -49,6 +50,12 @@ class Toolbox:
         self.listings: list[ToolsListed] = []
         self._plan = plan
         self._policy = policy
+
+    @property
+    def context(self) -> ToolContext:
+        return ToolContext(
+            self._plan.access.name, self._plan.request.user, self._policy.history.conversation_id
+        )
 
     @property
     def runs_tools(self) -> bool:
@@ -77,7 +84,7 @@ class Toolbox:
         allowed = (
             self._tools_of(request.forced_server) if request.forced_server and not forced else self.allowed
         )
-        if not (tools or request.tools):
+        if tools is request.tools and (forced, allowed, request.client_loads_tools) == ("", None, False):
             return request
         # If only the gateway's tools are deferred, a wire can load them in place and keep its cache.
         loads = request.client_loads_tools and any(tool.deferred for tool in request.tools)
@@ -152,6 +159,8 @@ class Toolbox:
         ]
 
     def _with_search(self, tools: list[Tool], forced: str) -> list[Tool]:
+        if not any(map(_is_deferred, tools)):
+            return tools
         # A client that runs its own search loads its own tools.
         client_searches = any(tool.kind == "tool_search" for tool in self.client.values())
         tools = [

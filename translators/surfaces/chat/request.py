@@ -42,9 +42,11 @@ _BORROWED = {
 
 def parse(body: Json, warnings: Warnings, seal: Seal, history: History | None = None) -> ClientRequest:
     has_input = body.get("input") is not None and not body.get("messages")
-    foreign = {name for name, kinds in _BORROWED.items() if name in body and type(body[name]) not in kinds}
-    request = read_common("chat", body, _KNOWN_WITH_INPUT if has_input else _KNOWN - foreign, warnings)
-    if foreign and not has_input:
+    if has_input or _BORROWED.keys().isdisjoint(body):
+        request = read_common("chat", body, _KNOWN_WITH_INPUT if has_input else _KNOWN, warnings)
+    else:
+        foreign = {name for name in _BORROWED if name in body and type(body[name]) not in _BORROWED[name]}
+        request = read_common("chat", body, _KNOWN - foreign, warnings)
         body = {name: value for name, value in body.items() if name not in foreign}
     if body.get("tools") is not None:
         read_tools(request, body, any_kind=has_input)

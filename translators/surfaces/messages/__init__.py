@@ -10,7 +10,7 @@ SURFACE = Surface(
     reply.MessagesReply,
     errors.anthropic_error,
     count_path="/messages/count_tokens",
-    required_to_run=("max_tokens",),
+    required_limit="max_tokens",
     read_headers=request.read_headers,
     client_header=b"anthropic-version",
     request_id_header="request-id",
