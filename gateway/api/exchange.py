@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable
 from math import inf
-from random import Random
 from urllib.parse import parse_qs
 
 import orjson
@@ -22,11 +21,10 @@ from translators.surfaces.surface import Surface
 _SESSION_HEADERS = (b"x-claude-code-session-id", b"session-id", b"session_id", b"x-session-id")
 _TAG_HEADERS = frozenset(name.encode() for name in tags.HEADERS)
 JSON = b"application/json"
-_unguarded = Random()  # A request's id grants nothing, so it is not worth a system call.
 
 
 def new_request_id() -> str:
-    return f"req_{new_token(_unguarded.randbytes)}"
+    return f"req_{new_token()}"
 
 
 def client_left() -> Failure:

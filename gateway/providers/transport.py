@@ -135,8 +135,8 @@ def _blank_request(context: ssl.SSLContext, url: str) -> aiohttp.ClientRequest:
 
 def _release(connection: Connection, reusable: bool = True) -> None:
     protocol = connection.protocol
-    if protocol and protocol.writing_paused:  # Closing would wait for the provider to read the rest.
-        protocol.abort()
+    if protocol is not None and protocol.writing_paused:
+        protocol.abort()  # Closing would wait for the provider to read the rest of the request.
         reusable = False
     if reusable:
         connection.release()

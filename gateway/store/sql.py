@@ -2,6 +2,8 @@
 
 import time
 from collections.abc import Collection, Iterator
+from itertools import chain
+from operator import itemgetter
 from typing import Any, TypeVar
 
 from sqlalchemy import (
@@ -100,9 +102,10 @@ def insert_many(connection: Connection, table: Table, rows: list[Json]) -> None:
         return
     # Many rows go in one statement, since sqlite3's executemany competes for the GIL after every row.
     names = list(rows[0])
+    values_of = itemgetter(*names)
     head = f"INSERT OR IGNORE INTO {table.name} ({','.join(names)}) VALUES "
     marks = f"({','.join('?' * len(names))})"
     for start in range(0, len(rows), 32):
         batch = rows[start : start + 32]
-        values = tuple([row[name] for row in batch for name in names])
+        values = tuple(chain.from_iterable(map(values_of, batch)))
         connection.exec_driver_sql(head + ",".join([marks] * len(batch)), values)

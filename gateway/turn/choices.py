@@ -1,8 +1,10 @@
-"""Give a turn several answers to one prompt. Each is a loop of its own, and they all run at once."""
+"""A turn's answers to its prompt. If it has several, each is a loop of its own, and they all run at once."""
 
 import asyncio
+from collections.abc import Awaitable
 from dataclasses import replace
 from functools import partial
+from typing import Protocol
 
 from gateway.accounts.meter import estimate_step
 from gateway.admission.failover import Failover
@@ -39,6 +41,27 @@ def estimate_choices(request: Request, count: int, route: Route) -> Usage:
     """Each choice is a call of its own, which pays for the prompt too."""
     one = estimate_step(request, route)
     return Usage(one.input * count, one.output * count)
+
+
+class Answers(Protocol):
+    """What a turn runs: a loop for each answer, and then the saving of them."""
+
+    loops: list[Loop]
+
+    def run(self) -> Awaitable[Outcome]: ...
+
+    def end(self, ending: Ending) -> Awaitable[Ending]:
+        """Save the answers, and give the ending that the client is to get."""
+
+
+class OneAnswer:
+    def __init__(self, loop: Loop, writer: TurnWriter, generate: bool) -> None:
+        self.loops = [loop]
+        self.run = loop.run if generate else loop.skip
+        self._writer = writer
+
+    def end(self, ending: Ending) -> Awaitable[Ending]:
+        return self._writer.save(ending, self.loops[0].transcript)
 
 
 class _ReservedCaller(Caller):
@@ -104,13 +127,14 @@ class Choices:
         estimate = partial(estimate_choices, replace(request, items=history), len(self._choices))
         await plan.meter.begin_step(plan.routes, estimate)
 
-    async def end(self, ending: Ending) -> None:
+    async def end(self, ending: Ending) -> Ending:
         """Complete the turn's ending, and save each choice for recall: the client may continue any."""
         ending.steps = sum(loop.steps for loop in self.loops)
         ending.choices = [choice.ending(ending) for choice in self._choices]
         pairs = zip(self._choices, ending.choices, strict=True)
         await asyncio.gather(*(choice.writer.save(own, choice.loop.transcript) for choice, own in pairs))
         ending.warnings = [*dict.fromkeys(ending.warnings)]  # A store that is down has warned for each.
+        return ending
 
 
 async def _in_turn(lock: asyncio.Lock, flush: Flush) -> None:

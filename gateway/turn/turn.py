@@ -15,7 +15,7 @@ from gateway.state.writer import TurnWriter
 from gateway.telemetry.tracing import Span
 from gateway.turn.cache.step_cache import StepCache
 from gateway.turn.caller import Caller
-from gateway.turn.choices import Choices, check_choices, estimate_choices
+from gateway.turn.choices import Answers, Choices, OneAnswer, check_choices, estimate_choices
 from gateway.turn.interruption import Uninterrupted
 from gateway.turn.loop import Loop
 from gateway.turn.output import Flush, TurnOutput
@@ -65,16 +65,13 @@ class Turn:
         `headers` are the request's, for its trace. `flush` sends the reply's pending events.
         """
         plan, admission, process = self.plan, self.admission, self.plan.process
-        choices = None
-        if self.reply.others:
-            choices = Choices(plan, self._policy, self.reply, admission.failover, flush)
-        loops = choices.loops if choices else [self._loop(flush)]
-        loop = loops[0]
+        answers = self._answers(flush)
+        loops, loop = answers.loops, answers.loops[0]
         process.metrics.in_flight.inc()
         outcome = None
         with process.tracer.span("invoke_agent", plan.model.name, "SERVER", headers) as span:
             try:
-                outcome = await admission.run((choices or loop).run if self._generate else loop.skip)
+                outcome = await admission.run(answers.run)
             finally:
                 ending = self._ending(loop, outcome)
                 try:
@@ -82,10 +79,7 @@ class Turn:
                         each.finish()
                     if before_saving:
                         await before_saving()
-                    if choices:
-                        await choices.end(ending)
-                    else:
-                        ending = await self._writer.save(ending, loop.transcript)
+                    ending = await answers.end(ending)
                     self.new_items = loop.transcript.new_items
                 except Exception:
                     log.exception("a turn could not be saved")
@@ -97,14 +91,16 @@ class Turn:
                         self._describe(span, ending)
         return ending
 
-    def _loop(self, flush: Flush) -> Loop:
+    def _answers(self, flush: Flush) -> Answers:
+        if self.reply.others:
+            return Choices(self.plan, self._policy, self.reply, self.admission.failover, flush)
         caller = Caller(self.plan, self._policy, self.admission.failover)
         output = TurnOutput(self.reply, flush)
         loop = Loop(
             self.plan, self._policy, caller, self._toolbox, self._recall, output, self._writer.before_tools
         )
         loop.interruption, loop.cache = self.interruption, self.cache
-        return loop
+        return OneAnswer(loop, self._writer, self._generate)
 
     def _ending(self, loop: Loop, outcome: Outcome | None) -> Ending:
         """`outcome` is the loop's, or None if the loop did not get to return one."""

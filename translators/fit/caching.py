@@ -23,6 +23,10 @@ def place_markers(
     """Rewrite the three lists in place. A `request_marker` belongs at the end of the prompt."""
     profile = target.profile
     marked = _marked(tools, system, runs)
+    # A write costs extra, so a prompt is marked only if it is likely to come back longer.
+    rolling = profile.caching == "rolling" and (len(runs) > 1 or any(tool.server for tool in tools))
+    if not (marked or rolling or request_marker):
+        return
     kept = [(items, i) for items, i in marked if _takes_marker(items[i], profile)]
     if len(kept) < len(marked) or (request_marker and profile.caching == "none"):
         warnings.adapted("cache_control", f"{target.model} takes no cache marker there")
@@ -33,8 +37,6 @@ def place_markers(
         if not any(items is others and i == j for others, j in kept):
             items[i] = replace(items[i], cache=None)
 
-    # A write costs extra, so a prompt is marked only if it is likely to come back longer.
-    rolling = profile.caching == "rolling" and (len(runs) > 1 or any(tool.server for tool in tools))
     if not (rolling or (request_marker and profile.caching != "none")):
         return
     positions = [_end(run) for run in runs[-3:] if not run.by_model][::-1]
