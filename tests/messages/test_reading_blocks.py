@@ -62,3 +62,11 @@ def test_a_turn_needs_max_tokens_as_it_does_at_anthropic_and_a_count_does_not(se
     refused = gateway.post("/v1/messages", body)
     assert refused.status_code == 400 and "max_tokens" in refused.json()["error"]["message"]
     assert gateway.post("/v1/messages/count_tokens", body).status_code == 200
+
+
+@pytest.mark.parametrize("name", ["max_tokens", "max_completion_tokens"])
+def test_an_aliases_output_limit_stands_in_for_max_tokens_under_either_name(serve, sim, name):
+    sim.script(MODELS["anthropic"], Reply("Hello."))
+    gateway = serve(models={"brief": {"targets": [target("anthropic")], "params": {name: 77}}})
+    gateway.post("/v1/messages", {"model": "brief", "messages": [QUESTION]}).raise_for_status()
+    assert sim.seen()[-1].body["max_tokens"] == 77

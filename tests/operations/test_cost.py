@@ -46,6 +46,20 @@ def pricer(preset, model):
     return Prices({}).of(route)
 
 
+def test_a_price_that_follows_the_time_of_day_changes_in_a_running_process(monkeypatch):
+    price, counts, costs = pricer("deepseek", "deepseek-chat"), {"input": 1000, "output": 100}, []
+    change = datetime(2025, 6, 1, 16, 30, tzinfo=UTC)
+    for moment in (change - timedelta(seconds=1), change):
+        monkeypatch.setattr("gateway.accounts.prices.time", types.SimpleNamespace(time=moment.timestamp))
+        usage = genai_prices.Usage(input_tokens=1000, output_tokens=100)
+        listed = genai_prices.calc_price(
+            usage, "deepseek-chat", provider_id="deepseek", genai_request_timestamp=moment
+        )
+        costs.append(price(events.Usage(**counts)))
+        assert costs[-1] == pytest.approx(float(listed.total_price))
+    assert costs[0] > costs[1]
+
+
 @pytest.fixture(scope="module")
 def shared(simulator, tmp_path_factory):
     prices = {**PRICES, CLAUDE: TIERED, "openai-chat/gpt-4o": {"input": 0}}

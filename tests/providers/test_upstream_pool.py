@@ -182,6 +182,61 @@ def test_broken_http_is_the_providers_fault(serve, pieces, statuses):
         assert gateway.ask("chat", "p/m", stream=True, turn={"idle_timeout": 1}).status_code in statuses
 
 
+def whole_reply(*headers):
+    data = body(Reply("Hello."), "anthropic")
+    return b"\r\n".join([b"HTTP/1.1 200 OK", *headers, b"Content-Length: %d" % len(data), b"", data])
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        b"HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 103 Early Hints\r\n\r\n" + whole_reply(),
+        b"HTTP/1.0 200 OK\r\n\r\n" + body(Reply("Hello."), "anthropic"),
+        whole_reply(b"Request-Id: caf\xe9"),
+    ],
+    ids=["interim replies", "ended by closing", "latin-1 header"],
+)
+def test_unusual_http_is_read_and_recorded(serve, reply):
+    def answer(connection):
+        receive_until(connection, b"Hi")
+        connection.sendall(reply)
+
+    with listening(answer) as port:
+        gateway = serve(providers=provider_at(f"http://127.0.0.1:{port}"), retry={"attempts": 1})
+        assert read(gateway.ask("chat", "p/m")).text == "Hello."
+    until(lambda: gateway.http.get("/admin/turns").json()["data"])
+
+
+def test_a_refusal_that_comes_before_the_body_is_read_arrives_and_frees_its_connection(serve):
+    done = threading.Event()
+
+    def refuse(connection):
+        connection.recv(100)
+        connection.sendall(b"HTTP/1.1 413 Too Large\r\nContent-Length: 0\r\n\r\n")
+        done.wait(15)
+
+    with listening(refuse) as port:
+        gateway = serve(providers=provider_at(origin := f"http://127.0.0.1:{port}"), retry={"attempts": 1})
+        assert gateway.ask("chat", "p/m", "x" * 12_000_000).status_code == 413
+        assert not any(gateway.app.process.pool.transport(origin).connector._conns.values())
+        done.set()
+
+
+def test_the_operators_host_header_replaces_that_of_the_address(serve):
+    heads = []
+
+    def answer(connection):
+        heads.append(receive_until(connection, b"Hi").partition(b"\r\n\r\n")[0].decode().lower())
+        connection.sendall(whole_reply())
+
+    with listening(answer) as port:
+        provider = provider_at(f"http://127.0.0.1:{port}/a b")["p"] | {"headers": {"Host": "models.test"}}
+        serve(providers={"p": provider}).ask("chat", "p/m").raise_for_status()
+    first, *lines = heads[0].split("\r\n")
+    assert first == "post /a%20b/v1/messages http/1.1"
+    assert [line for line in lines if line.startswith("host:")] == ["host: models.test"]
+
+
 def test_a_connection_to_a_provider_sends_keep_alive_probes(serve, sim):
     sim.script("m", Reply("Hello."))
     gateway = serve(providers=provider_at(sim.origin))
