@@ -3,10 +3,12 @@
 import asyncio
 import socket
 import ssl
+from base64 import b64encode
 from collections.abc import AsyncIterator, Callable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Protocol
+from urllib.parse import unquote_to_bytes
 
 import aiohttp
 import httpx
@@ -63,7 +65,8 @@ class Transport:
     """The connections that go through one proxy, or through none. Make it on the loop that will use it."""
 
     def __init__(self, context: ssl.SSLContext, proxy: URL | None) -> None:
-        self._proxy = proxy
+        self._proxy = proxy and proxy.with_user(None)
+        self._login = _login(proxy) if proxy else {}
         self._context = context
         self.connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=30, socket_factory=_probing_socket)
         self._session = aiohttp.ClientSession(
@@ -78,13 +81,16 @@ class Transport:
         self, method: str, url: str, headers: dict[str, str], body: Body = None, tls_name: str | None = None
     ) -> Response:
         """Returns once the headers have come. The caller releases the response."""
+        address = _parse(url)
+        tunnels = address.scheme == "https"  # A tunnel's own headers would reach the provider.
         reply = await self._session.request(
             method,
-            _parse(url),
-            headers=headers,
+            address,
+            headers=headers if tunnels else headers | self._login,
             data=body,
             allow_redirects=False,
             proxy=self._proxy,
+            proxy_headers=self._login if tunnels else None,
             ssl=self._context,
             server_hostname=tls_name,
         )
@@ -125,6 +131,14 @@ class Transport:
 def _parse(url: str) -> URL:
     """httpx escapes only what it must. yarl would also undo escapes, which a cloud's signature covers."""
     return URL(str(httpx.URL(url)), encoded=True)
+
+
+def _login(proxy: URL) -> dict[str, str]:
+    """aiohttp would send an address's user and password in Latin-1, and raise if they don't fit it."""
+    if not (proxy.raw_user or proxy.raw_password):
+        return {}
+    login = unquote_to_bytes(f"{proxy.raw_user or ''}:{proxy.raw_password or ''}")
+    return {"Proxy-Authorization": f"Basic {b64encode(login).decode()}"}
 
 
 def _blank_request(context: ssl.SSLContext, url: str) -> aiohttp.ClientRequest:

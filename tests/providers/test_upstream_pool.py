@@ -9,6 +9,7 @@ import ssl
 import threading
 from base64 import b64encode
 from contextlib import ExitStack, contextmanager, suppress
+from urllib.parse import quote
 
 import pytest
 import trustme
@@ -105,6 +106,26 @@ def test_https_goes_through_the_proxy_unless_no_proxy_names_it(
     assert read(gateway.ask("chat", "p/m", stream=True)).text == "Hello."
     assert [head.split()[:2] for head in asked] == [["CONNECT", f"127.0.0.1:{tls[0]}"]] * proxied
     assert all(b64encode(b"me:p@ss").decode() in head and "provider-key" not in head for head in asked)
+    assert "proxy-authorization" not in sim.seen()[0].headers
+
+
+@pytest.mark.parametrize("login", ["me:pä", "me:p€", "m:e:p"])
+def test_a_proxys_login_is_sent_in_utf_8(serve, sim, tls, proxy, monkeypatch, login):
+    address, asked = proxy
+
+    def answer(connection):
+        asked.append(receive_until(connection, b"Hi").decode())
+        connection.sendall(whole_reply())
+
+    escaped = ":".join(map(quote, login.rsplit(":", 1)))
+    sim.script("m", Reply("Hello."))
+    with listening(answer) as port:
+        monkeypatch.setenv("HTTPS_PROXY", f"http://{escaped}@{address}")
+        monkeypatch.setenv("HTTP_PROXY", f"http://{escaped}@127.0.0.1:{port}")
+        monkeypatch.setenv("NO_PROXY", "other.test")
+        for origin in (f"https://127.0.0.1:{tls[0]}", sim.origin):
+            serve(providers=provider_at(origin), ca_bundle=tls[1]).ask("chat", "p/m").raise_for_status()
+    assert [head.count(f"Basic {b64encode(login.encode()).decode()}\r\n") for head in asked] == [1, 1]
     assert "proxy-authorization" not in sim.seen()[0].headers
 
 
