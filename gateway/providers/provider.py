@@ -92,7 +92,7 @@ class Provider:
             if isinstance(body, bytes):
                 return await self._transport.post(url, headers, body)
             return await self._transport.request(method, url, headers, body)
-        except NETWORK_ERRORS as error:
+        except (*NETWORK_ERRORS, UnicodeError) as error:  # The latter is a host name that IDNA refuses.
             raise _unreachable(error) from None
 
     async def refusal(self, response: Response) -> ProviderFailure:

@@ -137,6 +137,19 @@ def test_a_proxy_of_another_kind_is_named_and_not_bypassed(serve, sim, proxy, mo
     assert "proxy" in response.text and "password" not in response.text
 
 
+def test_a_host_name_that_cannot_be_encoded_is_unreachable_and_falls_back(serve, sim):
+    """The empty label fails before any lookup."""
+    sim.script("m", Reply("Hello."))
+    mistyped = provider_at(sim.origin.replace("127.0.0.1", ".localhost"))["p"]
+    gateway = serve(
+        providers=provider_at(sim.origin) | {"typo": mistyped},
+        models={"both": {"targets": ["typo/m", "p/m"]}},
+        retry={"backoff": 0},
+    )
+    assert read(gateway.ask("chat", "both")).text == "Hello."
+    assert gateway.ask("chat", "typo/m").status_code == 502
+
+
 def test_more_than_a_hundred_calls_can_be_open_at_once(serve, sim):
     count, everyone = 120, asyncio.Event()
 
