@@ -14,6 +14,9 @@ from gateway.store.rows import REVISION
 from gateway.store.tables import metadata, version
 
 _BUSY_SECONDS = 5
+# A cached statement keeps a copy of its last parameters, and each length of a list of rows or ids is a
+# statement of its own. With sqlite3's default of 128, every connection slowly fills with old prompts.
+_CACHED_STATEMENTS = 32
 _MIGRATION_LOCK = 0x7475726E
 _ALEMBIC = threading.Lock()  # Alembic's context is a global.
 
@@ -57,9 +60,8 @@ def _sqlite(path: Path, threads: int) -> Engine:
         path.parent.mkdir(parents=True, exist_ok=True)
         os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))  # The file will hold prompts.
     url = URL.create("sqlite", database=str(path))
-    engine = create_engine(
-        url, pool_size=threads + 2, hide_parameters=True, connect_args={"timeout": _BUSY_SECONDS}
-    )
+    options = {"timeout": _BUSY_SECONDS, "cached_statements": _CACHED_STATEMENTS}
+    engine = create_engine(url, pool_size=threads + 2, hide_parameters=True, connect_args=options)
     event.listen(engine, "connect", _set_up_sqlite)
     return engine
 
