@@ -1,4 +1,4 @@
-"""The floor: the least that translates Chat to Anthropic on Turngate's stack.
+"""The floor: the least that translates Chat to Anthropic with uvicorn, Starlette, httpx and orjson.
 
 It has no keys, validation, retries, timeouts or metrics. Like Turngate, it writes once for each read.
 """
