@@ -87,3 +87,9 @@ def test_an_opt_in_preset_changes_no_config_that_did_not_ask_for_it():
     assert (own["perplexity"].preset, own["perplexity"].base_url) == ("", "http://127.0.0.1:1/v1")
     with pytest.raises(ConfigError, match="and add it to providers"):
         endpoints(models={"a": {"targets": "perplexity/sonar"}})
+
+
+def test_a_fallback_with_settings_of_its_own_is_listed_without_them():
+    _, notes = imported(entry("a", "groq/a"), fallbacks=[{"model": "groq/b", "api_key": "a-secret"}])
+    assert "entry with settings" in str(notes)
+    assert "a-secret" not in str(notes)

@@ -87,7 +87,8 @@ class Aliases:
     def _rules(self, sections: list[Json], key: str) -> Rules:
         rules: Rules = {}
         for rule in (rule for settings in sections for rule in listed(settings.pop(key, None))):
-            for name, others in rule.items() if isinstance(rule, dict) else [("*", rule)]:
+            by_group = isinstance(rule, dict) and not isinstance(rule.get("model"), str)
+            for name, others in rule.items() if by_group else [("*", rule)]:
                 rules.setdefault(name, self._known(key, name, others))
         return rules
 
