@@ -93,3 +93,9 @@ def test_a_fallback_with_settings_of_its_own_is_listed_without_them():
     _, notes = imported(entry("a", "groq/a"), fallbacks=[{"model": "groq/b", "api_key": "a-secret"}])
     assert "entry with settings" in str(notes)
     assert "a-secret" not in str(notes)
+
+
+def test_a_reference_that_is_no_variables_name_never_becomes_the_secret():
+    written, notes = convert({"model_list": [], "general_settings": {"master_key": "os.environ/prod/my-key"}})
+    assert written["keys"]["master"]["secret"] == "${prod_my_key}"
+    assert "os.environ/prod/my-key: set the variable prod_my_key" in str(notes)

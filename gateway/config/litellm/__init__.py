@@ -40,7 +40,8 @@ def convert(given: Any) -> tuple[Json, list[str]]:
     """Our config, and a line for each setting that is not in it or that means something else there."""
     if not (isinstance(given, dict) and isinstance(given.get("model_list"), list)):
         raise ConfigError("model_list", "expected LiteLLM's list of models")
-    theirs, importer = with_references(given), _Importer()
+    importer = _Importer()
+    theirs = with_references(given, importer.notes)
     sections = [section(theirs, name) for name in ("litellm_settings", "router_settings", "general_settings")]
     importer.add_models(theirs["model_list"], sections)
     if not sections[0].pop("drop_params", None):

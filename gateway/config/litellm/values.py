@@ -6,14 +6,21 @@ from typing import Any
 from translators.items import Json
 
 
-def with_references(value: Any) -> Any:
+def with_references(value: Any, notes: list[str]) -> Any:
     if isinstance(value, dict):
-        return {key: with_references(each) for key, each in value.items()}
+        return {key: with_references(each, notes) for key, each in value.items()}
     if isinstance(value, list):
-        return [*map(with_references, value)]
-    if isinstance(value, str):
-        return re.sub(r"^os\.environ/(\w+)$", r"${\1}", value.replace("${", "$${"))
-    return value
+        return [with_references(each, notes) for each in value]
+    if not isinstance(value, str):
+        return value
+    if not value.startswith("os.environ/"):
+        return value.replace("${", "$${")
+    # With a secret manager, LiteLLM takes names that a variable can't have.
+    name = value.removeprefix("os.environ/")
+    variable = re.sub(r"\W|^(?=\d)", "_", name)
+    if variable != name and (note := f"{value}: set the variable {variable} to its value") not in notes:
+        notes.append(note)
+    return f"${{{variable}}}"
 
 
 def section(holder: Json, name: str) -> Json:
