@@ -99,3 +99,18 @@ def test_a_reference_that_is_no_variables_name_never_becomes_the_secret():
     written, notes = convert({"model_list": [], "general_settings": {"master_key": "os.environ/prod/my-key"}})
     assert written["keys"]["master"]["secret"] == "${prod_my_key}"
     assert "os.environ/prod/my-key: set the variable prod_my_key" in str(notes)
+
+
+@pytest.mark.parametrize(
+    ("model", "path"),
+    [
+        ("azure/gpt-4o", "/openai/deployments/prod"),
+        ("azure/gpt-4o", "/openai/deployments/prod/chat/completions?api-version=2024-10-21"),
+        ("azure/o_series/prod", ""),
+        ("azure/gpt5_series/prod", ""),
+    ],
+)
+def test_an_azure_deployment_is_found_however_it_was_named(model, path):
+    written, _ = convert({"model_list": [entry("a", model, api_base=f"https://x.example.com{path}")]})
+    assert written["models"]["a"]["targets"] == ["azure/prod"]
+    assert build(written, Path(), {}).endpoints["azure"].base_url == "https://x.example.com/openai/v1"

@@ -24,6 +24,7 @@ _PRESETS = {
 # LiteLLM completes a short name at these vendors.
 _MODEL_PREFIXES = {"fireworks": "accounts/fireworks/models/"}
 _COMPATIBLE = ("lm_studio", "litellm_proxy", "openai_like", "custom_openai")
+_AZURE_DEPLOYMENT = re.compile(r"(.+)/openai/deployments/([^/?]+)")
 _PROVIDER_KEYS = {
     "api_key": "api_key",
     "api_base": "base_url",
@@ -74,6 +75,8 @@ class Deployments:
             self._notes.append(f"{at}: '{alias}' is left out, since {why}")
             entry.clear()
             return
+        if preset == "azure" and (address := _AZURE_DEPLOYMENT.match(str(params.get("api_base")))):
+            params["api_base"], model = address.groups()
         provider, info = self._provider(preset, params), section(entry, "model_info")
         target = f"{provider}/{model}"
         for holder in (params, info):
@@ -151,5 +154,5 @@ def _split(full: str, given: str | None) -> tuple[str, str]:
         known = (name for name, facts in presets().items() if re.search(facts.get("models", "^$"), full))
         prefix, model = next(known, ""), full
     preset = _PRESETS.get(prefix, prefix)
-    model = re.sub("^(converse|invoke|responses)/", "", model)
+    model = re.sub("^(converse|invoke|responses|o_series|gpt5_series)/", "", model)
     return preset, model if "/" in model else _MODEL_PREFIXES.get(preset, "") + model
