@@ -114,3 +114,9 @@ def test_an_azure_deployment_is_found_however_it_was_named(model, path):
     written, _ = convert({"model_list": [entry("a", model, api_base=f"https://x.example.com{path}")]})
     assert written["models"]["a"]["targets"] == ["azure/prod"]
     assert build(written, Path(), {}).endpoints["azure"].base_url == "https://x.example.com/openai/v1"
+
+
+def test_a_bare_gemini_name_with_vertex_settings_stays_on_vertex():
+    config, _ = imported(entry("a", "gemini-2.5-pro", vertex_project="p", vertex_location="europe-west4"))
+    assert [*config.models["a"].weights] == ["vertex/gemini-2.5-pro"]
+    assert config.providers["vertex"].region == "europe-west4"

@@ -71,6 +71,8 @@ class Deployments:
             self.serves_any_name = True
             return
         preset, model = _split(full, params.pop("custom_llm_provider", None))
+        if preset == "gemini" and "/" not in full and any(key.startswith("vertex_") for key in params):
+            preset = "vertex"
         if why := _why_left_out(alias, full, preset):
             self._notes.append(f"{at}: '{alias}' is left out, since {why}")
             entry.clear()
