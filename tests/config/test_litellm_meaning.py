@@ -120,3 +120,10 @@ def test_a_bare_gemini_name_with_vertex_settings_stays_on_vertex():
     config, _ = imported(entry("a", "gemini-2.5-pro", vertex_project="p", vertex_location="europe-west4"))
     assert [*config.models["a"].weights] == ["vertex/gemini-2.5-pro"]
     assert config.providers["vertex"].region == "europe-west4"
+
+
+@pytest.mark.parametrize(("prefix", "provider"), [("hosted_vllm", "vllm"), ("azure", "azure")])
+def test_an_address_from_litellms_own_variable_is_kept(prefix, provider):
+    written, _ = convert({"model_list": [entry("a", f"{prefix}/m")]})
+    setup = build(written, Path(), {f"{prefix.upper()}_API_BASE": "https://x.example.com"})
+    assert setup.endpoints[provider].base_url.startswith("https://x.example.com/")

@@ -24,6 +24,8 @@ _PRESETS = {
 # LiteLLM completes a short name at these vendors.
 _MODEL_PREFIXES = {"fireworks": "accounts/fireworks/models/"}
 _COMPATIBLE = ("lm_studio", "litellm_proxy", "openai_like", "custom_openai")
+# LiteLLM has no address of its own for these, and reads one from a variable.
+_ADDRESSES = {"azure": "${AZURE_API_BASE}", "vllm": "${HOSTED_VLLM_API_BASE}"}
 _AZURE_DEPLOYMENT = re.compile(r"(.+)/openai/deployments/([^/?]+)")
 _PROVIDER_KEYS = {
     "api_key": "api_key",
@@ -122,6 +124,8 @@ class Deployments:
             self._notes.append("vertex_credentials: save the JSON as a file, and name it in credentials_file")
             del params["vertex_credentials"]
         settings = {ours: value for key, ours in _PROVIDER_KEYS.items() if (value := params.pop(key, None))}
+        if preset in _ADDRESSES:
+            settings.setdefault("base_url", _ADDRESSES[preset])
         moved = "base_url" in settings and "api.openai.com" not in str(settings["base_url"])
         if preset in _COMPATIBLE or (preset == "openai" and moved):
             preset, settings = "compatible", {"wire": "openai-chat", **settings}
