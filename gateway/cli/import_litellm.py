@@ -21,6 +21,8 @@ def run(args: Namespace, file: Path | None) -> None:
         config, left = convert(read_yaml(Path(args.source)))
     except ConfigError as error:
         sys.exit(f"turngate: {args.source}: {error}")
+    if "keys" not in config:
+        left.append("keys: there are none, so the gateway is open; if you set LITELLM_MASTER_KEY, add it")
     text = yaml.dump(config, Dumper=_Dumper, sort_keys=False, allow_unicode=True)
     if args.output == "-":
         print(text, end="")

@@ -151,3 +151,7 @@ def test_an_existing_config_is_not_overwritten(imported, tmp_path):
 def test_a_file_that_is_not_litellms_is_named(imported, text):
     with pytest.raises(SystemExit, match=r"litellm\.yaml: (model_list|line)"):
         imported(text)
+
+
+def test_a_config_with_no_master_key_is_said_to_be_open(imported):
+    assert "LITELLM_MASTER_KEY" in imported("{model_list: [], litellm_settings: {drop_params: true}}")[1]
