@@ -127,3 +127,10 @@ def test_an_address_from_litellms_own_variable_is_kept(prefix, provider):
     written, _ = convert({"model_list": [entry("a", f"{prefix}/m")]})
     setup = build(written, Path(), {f"{prefix.upper()}_API_BASE": "https://x.example.com"})
     assert setup.endpoints[provider].base_url.startswith("https://x.example.com/")
+
+
+def test_redis_gets_its_usual_port_and_a_password_from_a_variable_is_flagged():
+    router = {"redis_host": "cache", "redis_port": None, "redis_password": "os.environ/WORD"}
+    written, notes = convert({"model_list": [], "router_settings": router})
+    assert written["redis"] == "redis://:${WORD}@cache:6379"
+    assert "percent-encode" in str(notes)

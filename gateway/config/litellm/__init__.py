@@ -87,8 +87,10 @@ class _Importer:
             self.config["redis"] = url
         elif host := settings.pop("redis_host", None):
             word = str(settings.pop("redis_password", None) or "")
+            if word.startswith("${"):
+                self.notes.append("redis_password: it is part of a URL here, so percent-encode its value")
             password = word and f":{word if word.startswith('${') else quote(word, safe='')}@"
-            self.config["redis"] = f"redis://{password}{host}:{settings.pop('redis_port', 6379)}"
+            self.config["redis"] = f"redis://{password}{host}:{settings.pop('redis_port', None) or 6379}"
 
     def add_server(self, label: str, server: Json) -> None:
         tool: Json
