@@ -12,9 +12,22 @@ from gateway.store.file_streams import SWEEP_PAUSE
 def run(args: Namespace, file: Path | None) -> None:
     config = load(file).config
     database = Database(config)
+    upstream_ids = _erase_stored(database, args)
+    cached = erase_from_redis(config.redis.get_secret_value(), args.key, args.dry_run) if config.redis else 0
+    if cached:
+        print(f"  {cached:>7}  cached replies, of all the key's end users")
+    if upstream_ids:
+        print("Providers still hold these responses. Delete them there:")
+        print("\n".join(f"  {upstream_id}" for upstream_id in upstream_ids))
+    if cached is None:
+        raise SystemExit("Redis did not answer, and may still hold cached replies. Run this again.")
+
+
+def _erase_stored(database: Database, args: Namespace) -> list[str]:
+    """Returns the ids of the responses that providers still hold."""
     if not database.exists:
         print(f"Nothing is stored: there is no {database.file}.")
-        return
+        return []
     erased = database.run(not args.dry_run, cleanup.erase, args.key, args.user, args.dry_run)
     if not args.dry_run:
         database.run(True, keys.announce_erasure)
@@ -25,11 +38,4 @@ def run(args: Namespace, file: Path | None) -> None:
     for table, count in erased.rows.items():
         print(f"  {count:>7}  {table}")
     print(f"  {erased.anonymised:>7}  end users' names in the usage ledger")
-    cached = erase_from_redis(config.redis.get_secret_value(), args.key, args.dry_run) if config.redis else 0
-    if cached:
-        print(f"  {cached:>7}  cached replies, of all the key's end users")
-    if erased.upstream_ids:
-        print("Providers still hold these responses. Delete them there:")
-        print("\n".join(f"  {upstream_id}" for upstream_id in erased.upstream_ids))
-    if cached is None:
-        raise SystemExit("Redis did not answer, and may still hold cached replies. Run this again.")
+    return erased.upstream_ids

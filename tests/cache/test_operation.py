@@ -127,6 +127,14 @@ def test_erasure_reaches_a_running_gateway(serve, place, tmp_path):
 
 
 @pytest.mark.system
+def test_erasure_reaches_redis_from_a_machine_that_has_no_store(serve, redis_url, tmp_path_factory):  # noqa: F811
+    gateway = serve(models=alias(), keys=KEYS, redis=redis_url)
+    assert [ask(gateway, key=ANN) for _ in range(2)] == ["miss", "hit"]
+    assert "1  cached replies" in erase(tmp_path_factory.mktemp("elsewhere"), {"redis": redis_url}).stdout
+    assert ask(gateway, key=ANN) == "miss"
+
+
+@pytest.mark.system
 def test_replicas_share_entries_that_redis_can_neither_read_nor_alter(serve, redis_url):  # noqa: F811
     one, other = (serve(models=alias(), redis=redis_url) for _ in range(2))
     assert [ask(one), ask(other), ask(one, "Other")] == ["miss", "hit", "miss"]
