@@ -17,6 +17,7 @@ from gateway.config.load import Setup, load
 from gateway.providers.attempt import Attempt, run_attempt
 from gateway.providers.catalog import Route
 from gateway.runtime.process import Process
+from gateway.runtime.snapshot import Snapshot
 from gateway.store import keys
 from gateway.tools.base import ToolContext
 from translators.errors import Failure, ProviderFailure, Warnings
@@ -57,25 +58,35 @@ async def _check(setup: Setup) -> tuple[list[Finding], str]:
         checks.append(_finding("redis", _redis(setup.config.redis.get_secret_value())))
     try:
         findings = await asyncio.gather(*checks)
-        by_key = await _unpriced_by_key(process, sorted(offered))
+        callers = await _callers(process)
     finally:
         await process.aclose()
+    findings += _without_team(callers) if process.stored_keys.reachable else []
+    by_key = _unpriced_by_key(process.snapshot, callers, sorted(offered))
     findings += [(f"key {name}", "warn", unpriced.describe(targets)) for name, targets in by_key.items()]
     advice = unpriced.prices_to_fill_in(by_key, process.snapshot.catalog.targets) if by_key else ""
     demo = ("providers", "note", "none, so the simulated demo models are served. Set a provider's key.")
     return findings if setup.endpoints else [demo, *findings], advice
 
 
-async def _unpriced_by_key(process: Process, offered: list[str]) -> dict[str, list[str]]:
-    snapshot = process.snapshot
-    if process.database.exists:
-        await process.stored_keys.load()
-    callers = [Access(name, key) for name, key in snapshot.config.keys.items()]
-    callers += process.stored_keys.by_hash.values()
-    teams = process.stored_keys.teams | {
-        name: Team(name, each) for name, each in snapshot.config.teams.items()
-    }
-    callers = [replace(each, team=teams.get((each.grants and each.grants.team) or "")) for each in callers]
+async def _callers(process: Process) -> list[Access]:
+    """Every key in the config and the store, with its team if that is known."""
+    config, stored = process.snapshot.config, process.stored_keys
+    await stored.load()
+    callers = [*(Access(name, key) for name, key in config.keys.items()), *stored.by_hash.values()]
+    teams = stored.teams | {name: Team(name, each) for name, each in config.teams.items()}
+    return [replace(each, team=teams.get((each.grants and each.grants.team) or "")) for each in callers]
+
+
+def _without_team(callers: list[Access]) -> list[Finding]:
+    return [
+        (f"key {each.name}", "FAIL", f"its team '{each.grants.team}' is not known, so it is refused.")
+        for each in callers
+        if each.grants and each.grants.team is not None and not each.team
+    ]
+
+
+def _unpriced_by_key(snapshot: Snapshot, callers: list[Access], offered: list[str]) -> dict[str, list[str]]:
     found = {each.name or "": unpriced.unpriced_targets(snapshot, each, offered) for each in callers}
     return {name: targets for name, targets in found.items() if targets}
 
