@@ -26,6 +26,7 @@ from translators.items import Json
 
 AnyRow = Row[*tuple[Any, ...]]
 T = TypeVar("T")
+_INSERT_SIZES = (256, 128, 64, 32)
 
 
 def live(table: FromClause) -> ColumnElement[bool]:
@@ -105,7 +106,9 @@ def insert_many(connection: Connection, table: Table, rows: list[Json]) -> None:
     values_of = itemgetter(*names)
     head = f"INSERT OR IGNORE INTO {table.name} ({','.join(names)}) VALUES "
     marks = f"({','.join('?' * len(names))})"
-    for start in range(0, len(rows), 32):
-        batch = rows[start : start + 32]
+    while rows:
+        # Each length is a statement that SQLite compiles and keeps, so long ones come in few lengths.
+        size = next((size for size in _INSERT_SIZES if size <= len(rows)), len(rows))
+        batch, rows = rows[:size], rows[size:]
         values = tuple(chain.from_iterable(map(values_of, batch)))
-        connection.exec_driver_sql(head + ",".join([marks] * len(batch)), values)
+        connection.exec_driver_sql(head + ",".join([marks] * size), values)
