@@ -61,10 +61,8 @@ class Delivery:
 
     async def _flush(self) -> None:
         if self._reply.pending:
-            if not self._exchange.started:
-                await self._start_stream()
             self._last_write = self._loop.time()
-            await self._exchange.write(frame_events(self._reply.take()), True)
+            await self._send_events(more=True)
 
     async def run(self) -> None:
         exchange, limits = self._exchange, self._turn.plan.limits
@@ -93,16 +91,17 @@ class Delivery:
             await exchange.fail(ending.error, reply.error_body(ending, ending.error))
         elif reply.streaming:
             reply.close(ending)
-            if not exchange.started:
-                await self._start_stream()
-            await exchange.write(frame_events(reply.take()), False)
+            await self._send_events(more=False)
         else:
             self._add_headers()
             await exchange.respond_json(reply.body(ending))
 
-    async def _start_stream(self) -> None:
+    def _send_events(self, more: bool) -> Awaitable[None]:
+        frames = frame_events(self._reply.take())
+        if self._exchange.started:
+            return self._exchange.write(frames, more)
         self._add_headers()
-        await self._exchange.start(200, STREAM, STREAM_HEADERS)
+        return self._exchange.start_with(frames, more, 200, STREAM, STREAM_HEADERS)
 
     def _add_headers(self) -> None:
         add_warnings(self._exchange, self._reply.request.warnings)

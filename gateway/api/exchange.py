@@ -2,7 +2,9 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable
+from contextlib import nullcontext
 from math import inf
+from random import Random
 from urllib.parse import parse_qs
 
 import orjson
@@ -21,10 +23,12 @@ from translators.surfaces.surface import Surface
 _SESSION_HEADERS = (b"x-claude-code-session-id", b"session-id", b"session_id", b"x-session-id")
 _TAG_HEADERS = frozenset(name.encode() for name in tags.HEADERS)
 JSON = b"application/json"
+# Knowing a request's id gives access to nothing, and a system call would hand the GIL to the store's thread.
+_not_secret = Random().randbytes
 
 
 def new_request_id() -> str:
-    return f"req_{new_token()}"
+    return f"req_{new_token(_not_secret)}"
 
 
 def client_left() -> Failure:
@@ -157,6 +161,19 @@ class Exchange:
     def write(self, body: bytes, more: bool) -> Awaitable[None]:
         return self._send({"type": "http.response.body", "body": body, "more_body": more})
 
+    async def start_with(
+        self,
+        body: bytes,
+        more: bool,
+        status: int,
+        content_type: bytes,
+        headers: Iterable[tuple[bytes, bytes]],
+    ) -> None:
+        """`start` and the first `write`, in one packet."""
+        with self._http.one_write() if self._http else nullcontext():
+            await self.start(status, content_type, headers)
+            await self.write(body, more)
+
     def _send(self, message: Message) -> Awaitable[None]:
         """A send waits only while the connection's buffer is full, so no other needs a timer."""
         must_wait = self._http and self._http.flow.write_paused
@@ -176,9 +193,8 @@ class Exchange:
             self._stop(Failure(499, "cancelled", "The client stopped reading."))
         self.drop()
 
-    async def respond(self, body: bytes, content_type: bytes, status: int = 200) -> None:
-        await self.start(status, content_type, [(b"content-length", b"%d" % len(body))])
-        await self.write(body, False)
+    def respond(self, body: bytes, content_type: bytes, status: int = 200) -> Awaitable[None]:
+        return self.start_with(body, False, status, content_type, [(b"content-length", b"%d" % len(body))])
 
     def respond_json(self, body: Json, status: int = 200) -> Awaitable[None]:
         return self.respond(orjson.dumps(body), JSON, status)

@@ -9,6 +9,7 @@ Java's HttpClient offers `h2c` on every `http://` URL.
 
 import asyncio
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from math import inf
 from typing import Any, Literal
@@ -17,6 +18,7 @@ from httptools import HttpParserError, HttpParserUpgrade, HttpRequestParser
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from gateway.api.azure import plain_path
+from gateway.api.one_write import OneWrite
 from translators.surfaces.responses import SURFACE
 
 PATIENCE = 60.0  # Headers must arrive in this many seconds, and a body's pace is judged over as many.
@@ -73,6 +75,10 @@ class HttpProtocol(HttpToolsProtocol):
         self._head_size = 0
         self.scope["connection"] = self  # type: ignore[typeddict-unknown-key]
         super().on_headers_complete()
+
+    def one_write(self) -> AbstractContextManager[None]:
+        """Join what the current request sends in this block, unless it would have to wait for its client."""
+        return OneWrite(self.cycle) if self.cycle and not self.flow.write_paused else nullcontext()
 
     def await_reading(self, patience: float | None) -> None:
         """Judge the reading of the reply that was just written over this period. None waits for ever."""

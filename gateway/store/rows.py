@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -116,6 +117,6 @@ def expiry(days: float | None) -> float | None:
     return None if days is None else time.time() + days * 86400
 
 
-def new_token() -> str:
+def new_token(random_bytes: Callable[[int], bytes] = os.urandom) -> str:
     """24 hex digits, of which 20 are random. The rest keep each second's new rows together in an index."""
-    return f"{int(time.time()) & 0xFFFF:04x}{os.urandom(10).hex()}"
+    return f"{int(time.time()) & 0xFFFF:04x}{random_bytes(10).hex()}"
