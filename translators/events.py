@@ -277,7 +277,7 @@ class Outcome(StrEnum):
     REFUSED = "refused"  # Only a record has this outcome. The client gets an error.
 
 
-@dataclass(slots=True)
+@dataclass  # Every record holds it, and orjson takes three times as long to write a class with slots.
 class Usage:
     """`input` includes the cache counts, `cache_write` its long-lived parts, and `output` the reasoning."""
 

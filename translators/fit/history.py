@@ -216,14 +216,13 @@ class PrefixHash:
         self._head = (system, tools, search)
         self._runs = runs
         self._hashed = -1
-        self._hash = sha256()
 
     def up_to(self, count: int) -> str:
         """The hash of everything before `runs[count]`. `count` must not decrease between calls."""
         if self._hashed < 0:
             system, tools, search = self._head
             declared = [(t.name, t.description, t.schema, t.strict, t.deferred) for t in tools]
-            self._hash.update(orjson.dumps([contents_of(system), declared, search]))
+            self._hash = sha256(orjson.dumps([contents_of(system), declared, search]))
             self._hashed = 0
         for run in self._runs[self._hashed : count]:
             if run.items:  # The brackets are cut off, so that two runs hash the same once they are joined.
