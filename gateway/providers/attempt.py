@@ -77,14 +77,14 @@ async def run_attempt(
 ) -> None:
     """Fill `step`, or raise. `forward` is awaited whenever it has new events and more are to come."""
     route = attempt.route
-    outgoing = route.wire.encode(step.prompt)
     response: Response | None = None
     reader: Reader | None = None
     try:
         async with asyncio.timeout(None) as scope:
             watchdog = Watchdog(scope, limits, step.prompt.stream, attempt.has_fallback)
             try:
-                response = await route.provider.send(outgoing)
+                # The encoded history gets no name, so that it is freed before the wait and not after it.
+                response = await route.provider.send(route.wire.encode(step.prompt))
                 reader = Reader(route.wire, step, note_headers(response, attempt), attempt.warnings)
                 if response.status != 200:
                     raise await route.provider.refusal(response)
