@@ -2,7 +2,8 @@
 
 import asyncio
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import AsyncExitStack, contextmanager
 from dataclasses import dataclass
 from time import perf_counter
 
@@ -12,6 +13,7 @@ from bench.loads import Load, Request
 from bench.processes import Server
 from bench.replies import BenchError, check
 from bench.rig import KEY
+from bench.rounds import interleave
 
 _PATHS = {"chat": "/v1/chat/completions", "responses": "/v1/responses", "messages": "/v1/messages"}
 _TOKEN = re.compile(rb'"(content|delta|text)": ?"[^"]')
@@ -69,38 +71,68 @@ async def send(
     return Timing(first_token or total, total, len(reads))
 
 
-async def saturate(
-    server: Server, load: Load, seconds: float, clients: int = 8, warm: bool = True, ramp: float = 0
-) -> Sample:
-    """Each client sends again as soon as it has its reply, and at least once.
+@contextmanager
+def _blaming(server: Server) -> Iterator[None]:
+    try:
+        yield
+    except (BenchError, aiohttp.ClientError, TimeoutError) as error:
+        raise BenchError(f"{server.name}: {type(error).__name__}: {error}") from None
 
-    In the warm-up they join one by one over `ramp` seconds.
-    """
+
+async def _press(
+    session: aiohttp.ClientSession, load: Load, seconds: float, clients: int, stagger: bool = False
+) -> list[Timing]:
+    """Each client sends again as soon as it has its reply, and at least once. They can join one by one."""
     timings: list[Timing] = []
+    deadline = perf_counter() + seconds
 
-    async def client(seconds: float, delay: float = 0) -> None:
+    async def client(delay: float) -> None:
         await asyncio.sleep(delay)
-        deadline = perf_counter() + seconds
         for _ in range(1 + int(seconds * _MAX_RATE / clients)):
             steps = [await send(session, request) for request in load]
             timings.append(Timing(steps[0].first_token, sum(step.total for step in steps), steps[-1].reads))
             if perf_counter() >= deadline:
                 return
 
-    try:
+    await asyncio.gather(*(client(seconds * i / clients if stagger else 0) for i in range(clients)))
+    return timings
+
+
+async def saturate(
+    server: Server, load: Load, seconds: float, clients: int = 8, warm: bool = True, ramp: float = 0
+) -> Sample:
+    """Keep a server busy. In the warm-up, the clients join one by one over `ramp` seconds."""
+    with _blaming(server):
         async with connect(server) as session:
             if warm:  # The warm-up opens connections, fills caches and triggers lazy imports.
-                delays = [ramp * i / clients for i in range(clients)]
-                await asyncio.gather(*(client(ramp - delay, delay) for delay in delays))
-                timings.clear()
+                await _press(session, load, ramp, clients, stagger=True)
             cpu, start = server.cpu(), perf_counter()
-            await asyncio.gather(*(client(seconds) for _ in range(clients)))
+            timings = await _press(session, load, seconds, clients)
             elapsed = perf_counter() - start
             cores = (server.cpu() - cpu) / elapsed
             await asyncio.sleep(_LATE_WORK)  # Work that a server leaves until after its reply counts too.
             return Sample(timings, server.cpu() - cpu, elapsed, cores)
-    except (BenchError, aiohttp.ClientError, TimeoutError) as error:
-        raise BenchError(f"{server.name}: {type(error).__name__}: {error}") from None
+
+
+async def take_turns(loads: dict[Server, Load], turns: int, seconds: float, clients: int = 8) -> list[float]:
+    """Each server's milliseconds of CPU for a pass through its load, over many short turns at being busy.
+
+    A shared machine's speed changes from one second to the next, and short turns spread that over all alike.
+    What a server does between its turns counts too, so each must be a process of its own.
+    """
+    async with AsyncExitStack() as stack:
+        sessions = {server: await stack.enter_async_context(connect(server)) for server in loads}
+
+        async def turn(server: Server) -> int:
+            with _blaming(server):
+                return len(await _press(sessions[server], loads[server], seconds, clients))
+
+        await interleave(1, loads, turn)  # This is the warm-up.
+        await asyncio.sleep(_LATE_WORK)
+        before = {server: server.cpu() for server in loads}
+        passes = await interleave(turns, loads, turn)
+        await asyncio.sleep(_LATE_WORK)
+        return [1000 * (server.cpu() - before[server]) / sum(passes[server]) for server in loads]
 
 
 async def alternate(server: Server, requests: list[Request], times: int) -> list[list[float]]:

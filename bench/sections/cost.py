@@ -1,9 +1,13 @@
 """CPU of the gateway's process."""
 
+from asyncio import gather
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
 from statistics import mean, median
 
 from bench import loads
-from bench.client import alternate, connect, saturate
+from bench.client import alternate, connect, saturate, take_turns, until_idle
 from bench.loads import OTHER_WIRES, Load, Via
 from bench.peers import LITELLM, SWITCHYARD
 from bench.processes import Server
@@ -14,22 +18,27 @@ from bench.rounds import medians
 _JSON, _STREAM, _AGENT, _DELTA = "Small JSON", "Small stream", "200 KB agent request", "Streamed delta"
 COLUMNS = [_JSON, _STREAM, _AGENT, "200 KB, cold", _DELTA]
 _LIMITS = {FLOOR: {_JSON: 1.2, _STREAM: 1.2, _DELTA: 1.2}, SWITCHYARD.name: {_AGENT: 0.8}}
+_LOADS: list[Callable[[Via], Load]] = [
+    partial(loads.small, stream=False),
+    partial(loads.small, stream=True),
+    loads.Agents,
+    loads.ColdAgents,
+]
+_TURN, _TURNS = 0.15, 6  # A turn lasts this many seconds, and a round has this many for each server.
 _SHORT, _LONG, _PACED_CLIENTS = 5, 85, 4
 
 
-async def _costs(
-    rig: Rig, ways: dict[str, tuple[Server, Via]], seconds: float
-) -> tuple[dict[str, list[float]], str]:
+async def _costs(rig: Rig, ways: dict[str, tuple[Server, Via]]) -> tuple[dict[str, list[float]], str]:
     """A row of COLUMNS for each way, and a caveat if there is one."""
     rows: dict[str, list[float]] = {name: [] for name in ways}
-    traffic: dict[str, list[Load]] = {
-        name: [loads.small(via, False), loads.small(via, True), loads.Agents(via), loads.ColdAgents(via)]
-        for name, (_, via) in ways.items()
-    }
-
-    async def per_request(case: tuple[str, int]) -> list[float]:
-        name, column = case
-        return [(await saturate(ways[name][0], traffic[name][column], seconds)).cpu_ms]
+    for server, via in ways.values():  # Whatever it loads late is not a cost of its requests.
+        await saturate(server, loads.small(via, False), 0)
+    await gather(*(until_idle(server) for server, _ in ways.values()))
+    for load in _LOADS:
+        traffic = {server: load(via) for server, via in ways.values()}
+        costs = await take_turns(traffic, _TURNS * rig.rounds, _TURN * rig.seconds)
+        for row, cost in zip(rows.values(), costs, strict=True):
+            row.append(cost)
 
     async def delta(name: str) -> list[float]:
         """The difference between a long stream and a short one, which leaves the request's own cost out."""
@@ -38,9 +47,6 @@ async def _costs(
         long = await saturate(server, loads.paced(via, _LONG), 0, _PACED_CLIENTS, warm=False)
         return [(long.cpu_ms - short.cpu_ms) / (_LONG - _SHORT), mean(t.reads for t in long.timings) / _LONG]
 
-    cases = [(name, column) for column in range(COLUMNS.index(_DELTA)) for name in ways]
-    for (name, _), figures in (await medians(rig.rounds, cases, per_request)).items():
-        rows[name] += figures
     merged = []
     for name, (cost, reads_per_delta) in (await medians(rig.rounds, ways, delta)).items():
         rows[name].append(cost)
@@ -55,7 +61,7 @@ def _ratios(row: list[float], base: list[float]) -> list[float]:
 
 
 async def cpu(rig: Rig) -> Table:
-    rows, caveat = await _costs(rig, {name: (rig[name], Via()) for name in rig.names}, rig.seconds * 0.7)
+    rows, caveat = await _costs(rig, {name: (rig[name], Via()) for name in rig.names})
     targets = []
     for name, limits in _LIMITS.items():
         if name in rows:
@@ -76,15 +82,18 @@ async def cpu(rig: Rig) -> Table:
 
 
 async def paths(rig: Rig) -> Table:
-    server, base = rig[TURNGATE], "Chat to anthropic"
+    base = "Chat to anthropic"
     vias = {base: Via(), **{f"Chat to {wire}": Via(model=wire) for wire in OTHER_WIRES}}
     vias |= {"Responses to anthropic": Via("responses"), "Messages to anthropic": Via("messages")}
-    rows, caveat = await _costs(rig, {name: (server, via) for name, via in vias.items()}, rig.seconds * 0.3)
+    with ExitStack() as stack:
+        ways = {name: (stack.enter_context(rig.fresh(TURNGATE)), via) for name, via in vias.items()}
+        rows, caveat = await _costs(rig, ways)
+        stores = await _stores(ways[base][0])
     targets = []
     for name in list(rows)[1:]:
         worst, column = max(zip(_ratios(rows[name], rows[base]), COLUMNS, strict=True))
         targets.append(Limit(f"{name}, at its worst ({column})", worst, 2))
-    stored = "are stored" if await _stores(server) else "could NOT be read back, so they may not be stored"
+    stored = "are stored" if stores else "could NOT be read back, so they may not be stored"
     note = f"Turngate alone. Responses {stored}."
     return Table("CPU on the other wires and surfaces, in ms", COLUMNS, rows, note + caveat, targets)
 
