@@ -59,10 +59,16 @@ class Delivery:
         self._last_write = self._loop.time()
         self._heartbeats: asyncio.TimerHandle | asyncio.Task[None] | None = None
 
-    async def _flush(self) -> None:
-        if self._reply.pending:
-            self._last_write = self._loop.time()
-            await self._send_events(more=True)
+    async def _flush(self, more: bool = True) -> None:
+        if more and not self._reply.pending:
+            return
+        self._last_write = self._loop.time()
+        exchange, frames = self._exchange, frame_events(self._reply.take())
+        if exchange.started:
+            await exchange.write(frames, more)
+        else:
+            self._add_headers()
+            await exchange.start_with(frames, more, 200, STREAM, STREAM_HEADERS)
 
     async def run(self) -> None:
         exchange, limits = self._exchange, self._turn.plan.limits
@@ -91,17 +97,10 @@ class Delivery:
             await exchange.fail(ending.error, reply.error_body(ending, ending.error))
         elif reply.streaming:
             reply.close(ending)
-            await self._send_events(more=False)
+            await self._flush(more=False)
         else:
             self._add_headers()
             await exchange.respond_json(reply.body(ending))
-
-    def _send_events(self, more: bool) -> Awaitable[None]:
-        frames = frame_events(self._reply.take())
-        if self._exchange.started:
-            return self._exchange.write(frames, more)
-        self._add_headers()
-        return self._exchange.start_with(frames, more, 200, STREAM, STREAM_HEADERS)
 
     def _add_headers(self) -> None:
         add_warnings(self._exchange, self._reply.request.warnings)

@@ -139,13 +139,13 @@ def _match_results(items: list[Item]) -> tuple[dict[int, Result], set[int]]:
     run_start = 0
     for index, item in enumerate(items):
         if type(item) is Call:
-            queue = waiting.setdefault(item.id, [])
-            if queue and queue[0] < run_start:
-                queue.clear()
-            queue.append(index)
+            if (queue := waiting.get(item.id)) and queue[0] >= run_start:
+                queue.append(index)
+            else:
+                waiting[item.id] = [index]
         elif type(item) is Result:
             run_start = index
-            if queue := waiting.get(item.call_id, []):
+            if queue := waiting.get(item.call_id):
                 results[queue.pop(0)] = item
             else:
                 orphans.add(index)

@@ -1,5 +1,7 @@
 """Frame a reply's events as server-sent events, for the HTTP stream and for the background store."""
 
+from itertools import starmap
+
 from translators.surfaces.reply import ReplyEvent
 
 # Some clients split lines at Unicode's separators too, which JSON leaves unescaped.
@@ -7,7 +9,7 @@ _SEPARATORS = {"\u2028": rb"\u2028", "\u2029": rb"\u2029", "\x85": rb"\u0085"}
 
 
 def frame_events(events: list[ReplyEvent]) -> bytes:
-    frames = b"".join([_frame(name, data) for name, data in events])
+    frames = b"".join(starmap(_frame, events))
     if not frames.isascii():
         for separator, escaped in _SEPARATORS.items():
             frames = frames.replace(separator.encode(), escaped)
