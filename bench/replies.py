@@ -66,8 +66,8 @@ def _chat_stream(body: bytes) -> Answer:
         for choice in chunk["choices"]:
             text += choice["delta"].get("content") or ""
             for call in choice["delta"].get("tool_calls") or ():
-                function = call["function"]
-                calls.setdefault(call["index"], [function.get("name"), ""])[1] += function["arguments"]
+                name, piece = call["function"].get("name"), call["function"].get("arguments") or ""
+                calls.setdefault(call["index"], [name, ""])[1] += piece
             if reason := choice.get("finish_reason"):
                 endings.append(reason)
     return Answer(

@@ -100,3 +100,17 @@ def test_chosen_sections_run_and_write_their_results(tmp_path):
     assert cpu > 0
     assert "| Turngate runs the tool" in tables.read_text()
     assert min(orjson.loads(results.read_bytes())["tables"]["messages"]["rows"]["To anthropic"]) > 0
+
+
+def test_a_streamed_call_may_begin_with_no_arguments():
+    """Switchyard's calls do, as OpenAI's schema allows."""
+    pieces = [{"name": "look_up"}, {"arguments": '{"page": 0}'}]
+    choices = [{"delta": {"tool_calls": [{"index": 0, "function": piece}]}} for piece in pieces]
+    chunks = [{"choices": [choice]} for choice in (*choices, {"delta": {}, "finish_reason": "tool_calls"})]
+    chunks[-1]["usage"] = {"completion_tokens": OUTPUT_TOKENS}
+    body = b"".join(b"data: %b\n\n" % data for data in (*map(orjson.dumps, chunks), b"[DONE]"))
+    first, second, *_ = loads.client_rounds()
+
+    check(first, 200, body)
+    with pytest.raises(BenchError):
+        check(second, 200, body)
