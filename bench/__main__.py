@@ -70,7 +70,7 @@ async def hold(rig: Rig, args: Namespace) -> None:
 
 async def measure(rig: Rig, args: Namespace) -> Report:
     versus = "".join(f", {name} {PEERS[name].version}" for name in rig.names if name in PEERS)
-    report = Report(f"{machine()}{versus}. Medians of {rig.rounds} interleaved rounds.")
+    report = Report(f"{machine()}{versus}. {rig.rounds} interleaved rounds.")
     print(f"{report.setting}\n")
     args.json.parent.mkdir(parents=True, exist_ok=True)
     for name in args.only or SECTIONS:
