@@ -26,7 +26,8 @@ from translators.items import Json
 
 AnyRow = Row[*tuple[Any, ...]]
 T = TypeVar("T")
-_INSERT_SIZES = (256, 128, 64, 32)
+_LONG_INSERTS, _SHORT_INSERT = (256, 128, 64), 32  # These count rows.
+_LONG_INSERT_BYTES = 512 << 10
 
 
 def live(table: FromClause) -> ColumnElement[bool]:
@@ -106,9 +107,11 @@ def insert_many(connection: Connection, table: Table, rows: list[Json]) -> None:
     values_of = itemgetter(*names)
     head = f"INSERT OR IGNORE INTO {table.name} ({','.join(names)}) VALUES "
     marks = f"({','.join('?' * len(names))})"
+    # Each length is a statement that SQLite keeps, with its last values. So long ones are few, and light.
+    largest = max([len(value) for row in rows for value in row.values() if type(value) is bytes], default=0)
+    sizes = [*(size for size in _LONG_INSERTS if size * largest <= _LONG_INSERT_BYTES), _SHORT_INSERT]
     while rows:
-        # Each length is a statement that SQLite compiles and keeps, so long ones come in few lengths.
-        size = next((size for size in _INSERT_SIZES if size <= len(rows)), len(rows))
+        size = next((size for size in sizes if size <= len(rows)), len(rows))
         batch, rows = rows[:size], rows[size:]
         values = tuple(chain.from_iterable(map(values_of, batch)))
         connection.exec_driver_sql(head + ",".join([marks] * size), values)
