@@ -82,7 +82,7 @@ def _without_team(callers: list[Access]) -> list[Finding]:
     return [
         (f"key {each.name}", "FAIL", f"its team '{each.grants.team}' is not known, so it is refused.")
         for each in callers
-        if each.grants and each.grants.team is not None and not each.team
+        if each.grants and each.grants.team is not None and not (each.team or each.grants.expired)
     ]
 
 

@@ -70,6 +70,7 @@ def test_the_printed_lines_load_only_once_they_are_filled_in(turngate):
 def test_a_key_whose_team_is_nowhere_fails_the_check(turngate):
     assert turngate("teams", "create", "stored").returncode == 0
     keys = {team: {"secret": team, "team": team} for team in ("stored", "written", "misspelt")}
+    keys["expired"] = {"secret": "expired", "team": "deleted", "expires_at": "2020-01-01"}
     done = turngate("check", keys=keys, teams={"written": {}})
     rows = [line.split()[1:3] for line in done.stdout.splitlines() if line.startswith("key ")]
     assert (done.returncode, rows) == (1, [["misspelt", "FAIL"]])
