@@ -15,12 +15,17 @@ def run(args: Namespace, file: Path | None) -> None:
     upstream_ids = _erase_stored(database, args)
     cached = erase_from_redis(config.redis.get_secret_value(), args.key, args.dry_run) if config.redis else 0
     if cached:
-        print(f"  {cached:>7}  cached replies, of all the key's end users")
+        heading = "" if database.exists else f"{_heading(args)}\n"
+        print(f"{heading}  {cached:>7}  cached replies, of all the key's end users")
     if upstream_ids:
         print("Providers still hold these responses. Delete them there:")
         print("\n".join(f"  {upstream_id}" for upstream_id in upstream_ids))
     if cached is None:
         raise SystemExit("Redis did not answer, and may still hold cached replies. Run this again.")
+
+
+def _heading(args: Namespace) -> str:
+    return "Would erase:" if args.dry_run else "Erased:"
 
 
 def _erase_stored(database: Database, args: Namespace) -> list[str]:
@@ -34,7 +39,7 @@ def _erase_stored(database: Database, args: Namespace) -> list[str]:
         while database.run(True, files.sweep):
             time.sleep(SWEEP_PAUSE)
         database.run(False, cleanup.scrub)
-    print("Would erase:" if args.dry_run else "Erased:")
+    print(_heading(args))
     for table, count in erased.rows.items():
         print(f"  {count:>7}  {table}")
     print(f"  {erased.anonymised:>7}  end users' names in the usage ledger")

@@ -130,7 +130,8 @@ def test_erasure_reaches_a_running_gateway(serve, place, tmp_path):
 def test_erasure_reaches_redis_from_a_machine_that_has_no_store(serve, redis_url, tmp_path_factory):  # noqa: F811
     gateway = serve(models=alias(), keys=KEYS, redis=redis_url)
     assert [ask(gateway, key=ANN) for _ in range(2)] == ["miss", "hit"]
-    assert "1  cached replies" in erase(tmp_path_factory.mktemp("elsewhere"), {"redis": redis_url}).stdout
+    done = erase(tmp_path_factory.mktemp("elsewhere"), {"redis": redis_url})
+    assert "Erased: 1 cached replies" in " ".join(done.stdout.split())
     assert ask(gateway, key=ANN) == "miss"
 
 
