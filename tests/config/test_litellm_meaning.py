@@ -134,3 +134,21 @@ def test_redis_gets_its_usual_port_and_a_password_from_a_variable_is_flagged():
     written, notes = convert({"model_list": [], "router_settings": router})
     assert written["redis"] == "redis://:${WORD}@cache:6379"
     assert "percent-encode" in str(notes)
+
+
+def test_a_fallback_with_settings_does_not_hide_the_defaults():
+    own = [{"model": "groq/z", "api_key": "a-secret"}]
+    config, _ = imported(entry("a", "groq/a"), entry("b", "groq/b"), fallbacks=own, default_fallbacks=["b"])
+    assert "groq/b" in str(config.models["a"].targets)
+
+
+def test_azure_loads_with_litellms_own_variables_which_are_named():
+    written, notes = convert({"model_list": [entry("a", "azure/m", api_key=None), entry("b", "vllm/m")]})
+    setup = build(written, Path(), {"AZURE_API_BASE": "https://x.example.com", "AZURE_API_KEY": "k"})
+    assert setup.endpoints["azure"].base_url == "https://x.example.com/openai/v1"
+    assert "set AZURE_API_BASE and AZURE_API_KEY" in str(notes)
+
+
+def test_a_deployment_in_an_address_keeps_its_models_name():
+    config, _ = imported(entry("a", "azure/gpt-4o", api_base="https://x.example.com/openai/deployments/prod"))
+    assert config.providers["azure"].deployments == {"prod": "gpt-4o"}

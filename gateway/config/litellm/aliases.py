@@ -87,8 +87,10 @@ class Aliases:
     def _rules(self, sections: list[Json], key: str) -> Rules:
         rules: Rules = {}
         for rule in (rule for settings in sections for rule in listed(settings.pop(key, None))):
-            by_group = isinstance(rule, dict) and not isinstance(rule.get("model"), str)
-            for name, others in rule.items() if by_group else [("*", rule)]:
+            if isinstance(rule, dict) and isinstance(rule.get("model"), str):
+                self._known(key, "*", rule)  # This only notes it. An empty rule would hide the defaults.
+                continue
+            for name, others in rule.items() if isinstance(rule, dict) else [("*", rule)]:
                 rules.setdefault(name, self._known(key, name, others))
         return rules
 

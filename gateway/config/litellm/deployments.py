@@ -25,7 +25,7 @@ _PRESETS = {
 _MODEL_PREFIXES = {"fireworks": "accounts/fireworks/models/"}
 _COMPATIBLE = ("lm_studio", "litellm_proxy", "openai_like", "custom_openai")
 # LiteLLM has no address of its own for these, and reads one from a variable.
-_ADDRESSES = {"azure": "${AZURE_API_BASE}", "vllm": "${HOSTED_VLLM_API_BASE}"}
+_ADDRESSES = {"azure": "AZURE_API_BASE", "hosted_vllm": "HOSTED_VLLM_API_BASE"}
 _AZURE_DEPLOYMENT = re.compile(r"(.+)/openai/deployments/([^/?]+)")
 _PROVIDER_KEYS = {
     "api_key": "api_key",
@@ -79,9 +79,14 @@ class Deployments:
             self._notes.append(f"{at}: '{alias}' is left out, since {why}")
             entry.clear()
             return
+        info = section(entry, "model_info")
         if preset == "azure" and (address := _AZURE_DEPLOYMENT.match(str(params.get("api_base")))):
+            if address[2] != model and not (params.get("base_model") or info.get("base_model")):
+                params["base_model"] = model  # Its price and profile are found by this name.
             params["api_base"], model = address.groups()
-        provider, info = self._provider(preset, params), section(entry, "model_info")
+        if not params.get("api_base"):
+            self._address_from_variables(at, full.partition("/")[0], params)
+        provider = self._provider(preset, params)
         target = f"{provider}/{model}"
         for holder in (params, info):
             self._add_price(at, target, holder)
@@ -90,6 +95,14 @@ class Deployments:
         self.found.append(Deployment(alias, target, params, info.get("mode") == "embedding"))
         if info.get("mode") in ("chat", "responses", "embedding"):
             del info["mode"]
+
+    def _address_from_variables(self, at: str, prefix: str, params: Json) -> None:
+        if not (variable := _ADDRESSES.get(prefix)):
+            return
+        params["api_base"] = f"${{{variable}}}"
+        if prefix == "azure" and not params.get("api_key"):
+            params["api_key"], variable = "${AZURE_API_KEY}", f"{variable} and AZURE_API_KEY"
+        self._notes.append(f"{at}: it has no api_base, so set {variable}, as for LiteLLM")
 
     def _add_price(self, at: str, target: str, holder: Json) -> None:
         costs = {ours: number(holder.get(key)) for key, ours in _PRICES.items()}
@@ -124,8 +137,6 @@ class Deployments:
             self._notes.append("vertex_credentials: save the JSON as a file, and name it in credentials_file")
             del params["vertex_credentials"]
         settings = {ours: value for key, ours in _PROVIDER_KEYS.items() if (value := params.pop(key, None))}
-        if preset in _ADDRESSES:
-            settings.setdefault("base_url", _ADDRESSES[preset])
         moved = "base_url" in settings and "api.openai.com" not in str(settings["base_url"])
         if preset in _COMPATIBLE or (preset == "openai" and moved):
             preset, settings = "compatible", {"wire": "openai-chat", **settings}
