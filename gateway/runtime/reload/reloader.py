@@ -1,10 +1,12 @@
 """One worker's part in a reload."""
 
 import asyncio
+import ctypes
 import gc
 import logging
 from collections.abc import Callable
 from concurrent.futures import CancelledError
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from functools import partial
 
@@ -114,12 +116,15 @@ class Reloader:
         elif prepared:
             prepared.undo()
         self._process.metrics.reload_failed.set(not accepted)
+        gc.collect(0)  # Reading a config leaves garbage, which would pile up over reloads in quick succession.
         self._collection = self._collection or self._loop.call_later(_COLLECT_AFTER, self._collect)
 
     def _collect(self) -> None:
         """A replaced module is a reference cycle that can hold much, and a full collection is seldom due."""
         self._collection = None
         gc.collect()
+        with suppress(OSError, AttributeError, TypeError):  # The C library is not glibc.
+            ctypes.CDLL(None).malloc_trim(0)  # Freed blocks of a few megabytes would stay in the heap.
 
     async def _record(self, result: Result, author: Author) -> None:
         self._process.metrics.reloads("failed" if result.error else "ok").inc()
