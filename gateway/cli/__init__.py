@@ -9,9 +9,8 @@ from typing import Any
 
 from gateway.cli.hangup import hold_hangups
 
-# Imports and turns make many objects and next to no cycles. A few agents' histories that are in flight
-# together hold tens of thousands, and a lower threshold would scan them again and again.
-gc.set_threshold(50_000)
+# Imports make many objects and no garbage, and turns make little, so collect less often.
+gc.set_threshold(10_000)
 # Where rich is installed, httpx would import it for its own command line. That costs 5 MB of idle memory.
 sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
 

@@ -116,7 +116,6 @@ class Reloader:
         elif prepared:
             prepared.undo()
         self._process.metrics.reload_failed.set(not accepted)
-        gc.collect(0)  # Reading a config leaves garbage, which would pile up over reloads in quick succession.
         self._collection = self._collection or self._loop.call_later(_COLLECT_AFTER, self._collect)
 
     def _collect(self) -> None:
