@@ -1,12 +1,10 @@
 """One worker's part in a reload."""
 
 import asyncio
-import ctypes
 import gc
 import logging
 from collections.abc import Callable
 from concurrent.futures import CancelledError
-from contextlib import suppress
 from dataclasses import asdict, dataclass
 from functools import partial
 
@@ -122,8 +120,6 @@ class Reloader:
         """A replaced module is a reference cycle that can hold much, and a full collection is seldom due."""
         self._collection = None
         gc.collect()
-        with suppress(OSError, AttributeError, TypeError):  # The C library is not glibc.
-            ctypes.CDLL(None).malloc_trim(0)  # Freed blocks of a few megabytes would stay in the heap.
 
     async def _record(self, result: Result, author: Author) -> None:
         self._process.metrics.reloads("failed" if result.error else "ok").inc()
