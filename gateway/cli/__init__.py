@@ -9,8 +9,8 @@ from typing import Any
 
 from gateway.cli.hangup import hold_hangups
 
-# Imports make many objects and no garbage, and turns make little, so collect less often.
-gc.set_threshold(10_000)
+# Imports and turns make little garbage, and a few agents' requests in flight hold over 10,000 objects.
+gc.set_threshold(50_000)
 # Where rich is installed, httpx would import it for its own command line. That costs 5 MB of idle memory.
 sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
 

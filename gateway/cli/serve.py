@@ -1,4 +1,3 @@
-import ctypes
 import gc
 import logging
 import math
@@ -24,6 +23,7 @@ from gateway.api.websocket.server import socket_options
 from gateway.app import SETTLE_TIMEOUT, App
 from gateway.cli.hangup import on_hangup
 from gateway.config.load import Setup
+from gateway.runtime import allocator
 from gateway.runtime.reload.channel import Hub, SupervisorLink
 from gateway.runtime.reload.coordinator import Coordinator
 from gateway.runtime.reload.orders import Link
@@ -33,7 +33,6 @@ from gateway.store.key_file import read_keys
 from gateway.telemetry.metrics import MULTIPROCESS, disable_multiprocess
 from gateway.telemetry.output import queue_standard_streams
 
-_MALLOC = {-3: 1 << 20, -1: 4 << 20, -8: 2}  # M_MMAP_THRESHOLD, M_TRIM_THRESHOLD and M_ARENA_MAX.
 _WORKER_ARGS = "TURNGATE_WORKER"
 
 
@@ -79,6 +78,7 @@ def run(args: Namespace, file: Path | None) -> None:
         uvicorn.run(app, workers=1, **options)
         return
     os.environ[_WORKER_ARGS] = orjson.dumps([Hub(coordinator).address, exposure]).decode()
+    os.environ.update(allocator.WORKER_VARIABLES)
     for name in first.variables:  # Each worker gets the current ones with its version.
         os.environ.pop(name, None)
     with TemporaryDirectory(prefix="turngate-metrics-") as os.environ[MULTIPROCESS]:
@@ -106,7 +106,7 @@ def worker() -> App:
 def _app(link: Link, exposure: Exposure) -> App:
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
     _allow_more_sockets()
-    _give_large_buffers_back()
+    allocator.tune()
     # What is loaded by now is never freed, so the collector need not scan it. A reload frees what follows.
     gc.freeze()
     return App(link.version.setup, exposure, link=link)
@@ -119,16 +119,6 @@ def _allow_more_sockets() -> None:
 
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 1 << 20)), hard))
-
-
-def _give_large_buffers_back() -> None:
-    """Once glibc has freed one large block it puts later ones in the heap, which seldom shrinks.
-
-    A burst of 120 requests of 1 to 5 MB leaves the process 10 MB larger with this, and 40 to 85 MB without.
-    """
-    with suppress(OSError, AttributeError, TypeError):  # The C library is not glibc.
-        for option, value in _MALLOC.items():
-            ctypes.CDLL(None).mallopt(option, value)
 
 
 def _has_stored_keys(setup: Setup, required: bool) -> bool:

@@ -11,6 +11,7 @@ from functools import partial
 from gateway.accounts.admin.audit import Author, audit
 from gateway.config.errors import ConfigError
 from gateway.config.load import Setup
+from gateway.runtime import allocator
 from gateway.runtime.process import Process
 from gateway.runtime.reload.hazards import find_hazard
 from gateway.runtime.reload.orders import (
@@ -114,12 +115,16 @@ class Reloader:
         elif prepared:
             prepared.undo()
         self._process.metrics.reload_failed.set(not accepted)
-        self._collection = self._collection or self._loop.call_later(_COLLECT_AFTER, self._collect)
+        if self._collection:  # The garbage of reloads in quick succession would pile up, and scatter the heap.
+            self._collection.cancel()
+            gc.collect()
+        self._collection = self._loop.call_later(_COLLECT_AFTER, self._collect)
 
     def _collect(self) -> None:
         """A replaced module is a reference cycle that can hold much, and a full collection is seldom due."""
         self._collection = None
         gc.collect()
+        allocator.release_free_memory()
 
     async def _record(self, result: Result, author: Author) -> None:
         self._process.metrics.reloads("failed" if result.error else "ok").inc()
