@@ -12,6 +12,7 @@ from urllib.parse import unquote_to_bytes
 
 import aiohttp
 import httpx
+from aiohttp.client_proto import ResponseHandler
 from aiohttp.connector import Connection
 from aiohttp.http import HttpProcessingError, StreamWriter
 from yarl import URL
@@ -61,6 +62,21 @@ class Response:
         return bytes(body)
 
 
+class _Protocol(ResponseHandler):
+    """aiohttp resumes reading after every chunk, which runs its parser again, even if it never paused."""
+
+    # This is never cleared, since the parser can act on a pause much later, and then waits to be resumed.
+    _has_paused = False
+
+    def pause_reading(self) -> None:
+        self._has_paused = True
+        super().pause_reading()
+
+    def resume_reading(self, resume_parser: bool = True) -> None:
+        if self._has_paused:
+            super().resume_reading(resume_parser)
+
+
 class Transport:
     """The connections that go through one proxy, or through none. Make it on the loop that will use it."""
 
@@ -69,6 +85,7 @@ class Transport:
         self._login = _login(proxy) if proxy else {}
         self._context = context
         self.connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=30, socket_factory=_probing_socket)
+        self.connector._factory = partial(_Protocol, asyncio.get_running_loop())
         self._session = aiohttp.ClientSession(
             connector=self.connector,
             cookie_jar=aiohttp.DummyCookieJar(),

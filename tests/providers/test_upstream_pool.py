@@ -8,12 +8,13 @@ import socketserver
 import ssl
 import threading
 from base64 import b64encode
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, aclosing, contextmanager, suppress
 from urllib.parse import quote
 
 import pytest
 import trustme
 
+from gateway.providers.transport import Transport
 from gateway.simulator import Raw, Reply, body, frames
 from tests.api.rig import receive_until, send_raw
 from tests.e2e.replies import read
@@ -254,6 +255,28 @@ def test_a_refusal_that_comes_before_the_body_is_read_arrives_and_frees_its_conn
         assert gateway.ask("chat", "p/m", "x" * 12_000_000).status_code == 413
         assert not any(gateway.app.process.pool.transport(origin).connector._conns.values())
         done.set()
+
+
+async def test_a_reply_that_was_paused_at_the_end_of_a_chunk_is_read_to_its_end():
+    many = 2**14 + 1  # aiohttp pauses at this many unread chunks, and its parser notices at the next.
+    drained = threading.Event()
+
+    def answer(connection):
+        receive_until(connection, b"{}")
+        connection.sendall(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n" + b"1\r\na\r\n" * many)
+        drained.wait(5)
+        connection.sendall(b"1\r\nb\r\n1\r\nc\r\n0\r\n\r\n")
+        connection.recv(1)
+
+    with listening(answer) as port:
+        async with aclosing(Transport(ssl.create_default_context(), None)) as transport, asyncio.timeout(5):
+            response = await transport.post(f"http://127.0.0.1:{port}", {}, b"{}")
+            while response.content.total_bytes < many:  # noqa: ASYNC110
+                await asyncio.sleep(0.01)
+            assert await response.content.readany() == b"a" * many
+            drained.set()
+            assert await response.read_up_to(10) == b"bc"
+            response.release()
 
 
 def test_the_operators_host_header_replaces_that_of_the_address(serve):
