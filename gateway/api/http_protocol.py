@@ -76,6 +76,14 @@ class HttpProtocol(HttpToolsProtocol):
         self.scope["connection"] = self  # type: ignore[typeddict-unknown-key]
         super().on_headers_complete()
 
+    def on_body(self, body: bytes) -> None:
+        """uvicorn copies a body into a bytearray and out again, which a piece that comes alone can skip."""
+        if not self.cycle.body:
+            self.cycle.body = b""  # type: ignore[assignment]
+        elif type(self.cycle.body) is bytes:
+            self.cycle.body = bytearray(self.cycle.body)
+        super().on_body(body)
+
     def one_write(self) -> AbstractContextManager[None]:
         """Join what the current request sends in this block, unless it would have to wait for its client."""
         return OneWrite(self.cycle) if self.cycle and not self.flow.write_paused else nullcontext()

@@ -56,3 +56,19 @@ def test_pipelined_requests_are_answered_in_order(gateway, sim):
     assert streamed.count(b"[DONE]") == 1
     assert empty == b""
     assert json.loads(whole)["choices"][0]["message"]["content"] == "Hello."
+
+
+@pytest.mark.parametrize("size", [7, 100_000])
+def test_a_body_in_chunks_that_arrive_together_is_whole(gateway, sim, size):
+    sim.respond("m", Reply("Hello."))
+    text = " ".join(map(str, range(40_000)))
+    body = json.dumps(question("chat", "openai-chat/m", text)).encode()
+    chunks = [body[start : start + size] for start in range(0, len(body), size)]
+    head = b"POST /v1/chat/completions HTTP/1.1\r\nhost: localhost\r\ntransfer-encoding: chunked\r\n\r\n"
+    with connect(gateway) as connection:
+        connection.sendall(head + b"".join(b"%x\r\n%b\r\n" % (len(each), each) for each in [*chunks, b""]))
+        reply = HTTPResponse(connection)
+        reply.begin()
+
+    assert reply.status == 200
+    assert sim.seen()[-1].user_texts == [text]
