@@ -252,7 +252,11 @@ def only_text(parts: list[Part]) -> bool:
 
 def without_blanks(parts: list[Part]) -> list[Part]:
     """Leave out blank text, which Anthropic and Bedrock refuse."""
-    return [part for part in parts if type(part) is not Text or (part.text and not part.text.isspace())]
+    kept: list[Part] = []
+    for part in parts:
+        if type(part) is not Text or (part.text and not part.text.isspace()):
+            kept.append(part)
+    return kept
 
 
 def contents_of(parts: list[Part]) -> list[str]:

@@ -5,6 +5,7 @@ import re
 from translators.errors import ProviderFailure
 
 MAX_FRAME = 64 * 1024 * 1024
+_CR, _LF = b"\r\n"  # Python finds a number in bytes several times faster than it finds bytes.
 _ONE_EVENT = re.compile(rb"(?:event: ?[\w.]+\n)?data: ?(\{[^\r\n]*+(?<=\}))\n\n").fullmatch
 _ONLY_A_NAME = re.compile(rb"event: ?[\w.]+\n").fullmatch
 # These are the remains of a torn frame.
@@ -33,7 +34,7 @@ class EventSplitter:
         if self._after_cr and chunk[:1] == b"\n":
             chunk = chunk[1:]
         self._after_cr = chunk[-1:] == b"\r"
-        if b"\r" in chunk:
+        if _CR in chunk:
             chunk = chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
         if self._pending:
             if not chunk:
@@ -61,7 +62,7 @@ class EventSplitter:
 def _data(event: bytes) -> bytes:
     """An event's data. A torn event is returned whole, so that it fails to parse and is not overlooked."""
     head, found, data = event.partition(b"data:")
-    if found and b"\n" not in data and (not head or (data[-1:] == b"}" and _ONLY_A_NAME(head))):
+    if found and _LF not in data and (not head or (data[-1:] == b"}" and _ONLY_A_NAME(head))):
         return data.strip()
     event = event.removeprefix(b"\xef\xbb\xbf").strip()
     if event.startswith((b"{", b"[")):  # Gemini writes a mid-stream error as bare JSON.

@@ -115,7 +115,7 @@ class Reloader:
         elif prepared:
             prepared.undo()
         self._process.metrics.reload_failed.set(not accepted)
-        if self._collection:  # The garbage of reloads in quick succession would pile up, and scatter the heap.
+        if self._collection:  # The garbage of reloads in quick succession would otherwise pile up.
             self._collection.cancel()
             gc.collect()
         self._collection = self._loop.call_later(_COLLECT_AFTER, self._collect)

@@ -14,6 +14,7 @@ from translators.surfaces.fields import each, flag, get, inside, need
 from translators.surfaces.request import ClientRequest
 from translators.surfaces.responses.input import read_part
 
+_USUAL = frozenset(("role", "content", "tool_calls"))
 REFUSED = {"audio": "is not supported: the gateway does not return speech"}
 
 
@@ -79,18 +80,8 @@ def _assistant(
     others: list[Item],
     cache: Json | None,
 ) -> None:
-    if message.get("reasoning_details"):
-        items += each(message, "reasoning_details", read_detail)
-    elif type(thought := message.get("reasoning_content") or message.get("reasoning")) is str:
-        items.append(Reasoning(thought))
-    elif others:
-        items += [item for item in others if isinstance(item, Reasoning)]
-    if message.get("refusal"):
-        parts.append(Text(need(message, "refusal", str)))
-    if message.get("images"):
-        parts += each(message, "images", partial(_part, request))
-    if message.get("audio"):
-        raise Invalid("audio", REFUSED["audio"], "unsupported_parameter")
+    if others or not _USUAL.issuperset(message):
+        _read_extras(request, items, message, parts, others)
     if parts:
         items.append(Message("assistant", parts))
     calls = each(message, "tool_calls", _call) if message.get("tool_calls") is not None else []
@@ -104,6 +95,24 @@ def _assistant(
         items += calls
 
 
+def _read_extras(
+    request: ClientRequest, items: list[Item], message: Json, parts: list[Part], others: list[Item]
+) -> None:
+    """Add an assistant message's reasoning to `items`, and its refusal and images to `parts`."""
+    if message.get("reasoning_details"):
+        items += each(message, "reasoning_details", read_detail)
+    elif type(thought := message.get("reasoning_content") or message.get("reasoning")) is str:
+        items.append(Reasoning(thought))
+    elif others:
+        items += [item for item in others if isinstance(item, Reasoning)]
+    if message.get("refusal"):
+        parts.append(Text(need(message, "refusal", str)))
+    if message.get("images"):
+        parts += each(message, "images", partial(_part, request))
+    if message.get("audio"):
+        raise Invalid("audio", REFUSED["audio"], "unsupported_parameter")
+
+
 def _call(call: Json) -> Call:
     if call.get("custom") is not None:
         tool, text = inside(
@@ -115,7 +124,10 @@ def _call(call: Json) -> Call:
     if type(name) is not str:
         raise Invalid("function.name", "must be a string", "invalid_type")
     arguments = arguments if type(arguments) is str else to_json(arguments)
-    return Call(need(call, "id", str), name, arguments, cache=read_cache(call))
+    made = Call(need(call, "id", str), name, arguments)
+    if "cache_control" in call:
+        made.cache = read_cache(call)
+    return made
 
 
 def _part(request: ClientRequest, part: Json) -> Part:
@@ -168,4 +180,4 @@ def _block(request: ClientRequest, role: object, block: Json) -> Part | Item:
 def _result(call_id: str, parts: list[Part], cache: Json | None, error: bool = False) -> Result:
     for part in parts:  # A cache marker on a part moves to the whole result.
         cache, part.cache = cache or part.cache, None
-    return Result(call_id, parts, error, cache=cache)
+    return Result(call_id, parts, error, cache=cache) if cache else Result(call_id, parts, error)
