@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import AsyncExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from time import perf_counter
 
 import aiohttp
@@ -26,7 +27,6 @@ _AFTER_REPLY = 0.003  # A server frees a request after its last write, within th
 class Timing:
     first_token: float
     total: float
-    reads: int
 
 
 @dataclass(frozen=True)
@@ -46,6 +46,15 @@ class Sample:
         return len(self.timings) / self.elapsed
 
 
+@dataclass(frozen=True, slots=True, order=True)
+class Read:
+    """A read that held deltas, and the CPU that its server had used by then."""
+
+    time: float
+    cpu: float
+    deltas: int
+
+
 def connect(server: Server) -> aiohttp.ClientSession:
     return aiohttp.ClientSession(
         server.origin,
@@ -56,19 +65,24 @@ def connect(server: Server) -> aiohttp.ClientSession:
 
 
 async def send(
-    session: aiohttp.ClientSession, request: Request, on_token: Callable[[], None] | None = None
+    session: aiohttp.ClientSession,
+    request: Request,
+    on_token: Callable[[], None] | None = None,
+    on_read: Callable[[bytes], None] | None = None,
 ) -> Timing:
     reads, first_token, start = [], 0.0, perf_counter()
     async with session.post(_PATHS[request.surface], data=request.body) as response:
         async for data in response.content.iter_any():
             reads.append(data)
+            if on_read:
+                on_read(data)
             if not first_token and _TOKEN.search(data):
                 first_token = perf_counter() - start
                 if on_token:
                     on_token()
     total = perf_counter() - start
     check(request, response.status, b"".join(reads))
-    return Timing(first_token or total, total, len(reads))
+    return Timing(first_token or total, total)
 
 
 @contextmanager
@@ -90,7 +104,7 @@ async def _press(
         await asyncio.sleep(delay)
         for _ in range(1 + int(seconds * _MAX_RATE / clients)):
             steps = [await send(session, request) for request in load]
-            timings.append(Timing(steps[0].first_token, sum(step.total for step in steps), steps[-1].reads))
+            timings.append(Timing(steps[0].first_token, sum(step.total for step in steps)))
             if perf_counter() >= deadline:
                 return
 
@@ -153,6 +167,22 @@ async def alternate(server: Server, requests: list[Request], times: int) -> list
                 await asyncio.sleep(_AFTER_REPLY)
                 found.append(1000 * (server.own_cpu() - before))
     return costs
+
+
+async def mid_stream(server: Server, request: Request, clients: int) -> list[Read]:
+    """The reads of several streams, while all were between their second delta and their last but one."""
+    streams: list[list[Read]] = [[] for _ in range(clients)]
+
+    def note(reads: list[Read], data: bytes) -> None:
+        if deltas := len(_TOKEN.findall(data)):
+            reads.append(Read(perf_counter(), server.own_cpu(), deltas))
+
+    with _blaming(server):
+        async with connect(server) as session:
+            await asyncio.gather(*(send(session, request, on_read=partial(note, each)) for each in streams))
+    start = max(each[:2][-1].time for each in streams)
+    end = min(each[-2:][0].time for each in streams)
+    return sorted(read for each in streams for read in each if start <= read.time <= end)
 
 
 async def until_idle(server: Server) -> None:

@@ -4,16 +4,17 @@ from asyncio import gather
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
-from statistics import mean, median
+from statistics import median
 
 from bench import loads
-from bench.client import alternate, connect, saturate, take_turns, until_idle
+from bench.client import Read, alternate, connect, mid_stream, saturate, take_turns, until_idle
 from bench.loads import OTHER_WIRES, Load, Via
 from bench.peers import LITELLM, SWITCHYARD
 from bench.processes import Server
+from bench.replies import BenchError
 from bench.report import Limit, Table
 from bench.rig import FLOOR, TURNGATE, Rig
-from bench.rounds import medians
+from bench.rounds import interleave, medians
 
 _JSON, _STREAM, _AGENT, _DELTA = "Small JSON", "Small stream", "200 KB agent request", "Streamed delta"
 COLUMNS = [_JSON, _STREAM, _AGENT, "200 KB, cold", _DELTA]
@@ -25,7 +26,7 @@ _LOADS: list[Callable[[Via], Load]] = [
     loads.ColdAgents,
 ]
 _TURN, _TURNS = 0.15, 6  # A turn lasts this many seconds, and a round has this many for each server.
-_SHORT, _LONG, _PACED_CLIENTS = 5, 85, 4
+_PACED_DELTAS, _PACED_CLIENTS = 50, 4
 
 
 async def _costs(rig: Rig, ways: dict[str, tuple[Server, Via]]) -> tuple[dict[str, list[float]], str]:
@@ -40,17 +41,18 @@ async def _costs(rig: Rig, ways: dict[str, tuple[Server, Via]]) -> tuple[dict[st
         for row, cost in zip(rows.values(), costs, strict=True):
             row.append(cost)
 
-    async def delta(name: str) -> list[float]:
-        """The difference between a long stream and a short one, which leaves the request's own cost out."""
+    async def stream(name: str) -> list[Read]:
         server, via = ways[name]
-        short = await saturate(server, loads.paced(via, _SHORT), 0, _PACED_CLIENTS)
-        long = await saturate(server, loads.paced(via, _LONG), 0, _PACED_CLIENTS, warm=False)
-        return [(long.cpu_ms - short.cpu_ms) / (_LONG - _SHORT), mean(t.reads for t in long.timings) / _LONG]
+        [request] = loads.paced(via, _PACED_DELTAS)
+        return await mid_stream(server, request, _PACED_CLIENTS)
 
     merged = []
-    for name, (cost, reads_per_delta) in (await medians(rig.rounds, ways, delta)).items():
-        rows[name].append(cost)
-        if reads_per_delta < 0.9:
+    for name, turns in (await interleave(_TURNS * rig.rounds, ways, stream)).items():
+        counts = [read.deltas for reads in turns for read in reads[1:]]
+        if not counts:
+            raise BenchError(f"{name} never had all of its streams under way at once")
+        rows[name].append(1000 * sum(reads[-1].cpu - reads[0].cpu for reads in turns if reads) / sum(counts))
+        if len(counts) < 0.9 * sum(counts):
             merged.append(name)
     caveat = f" Some deltas arrived together, so the last figure may be low for: {', '.join(merged)}."
     return rows, caveat if merged else ""
