@@ -37,7 +37,7 @@ class RequestContext:
     access: Access = _UNIDENTIFIED
     kind: str = ""  # Only a billable request has one. It is the `surface` of its record.
     body: Json = field(default_factory=dict)
-    request: ClientRequest | None = None  # This is set once the body has been parsed.
+    request: ClientRequest | None = None  # This takes the body's place once that has been parsed.
 
     async def json(self, optional: bool = False) -> Json:
         self.body = await self.exchange.json(self.snapshot.config.max_body, optional)
@@ -47,7 +47,7 @@ class RequestContext:
         return Allowance(self.snapshot.config.max_body, body)
 
     def plan(self, request: ClientRequest, last_target: str = "") -> Plan:
-        exchange, self.request = self.exchange, request
+        exchange, self.request, self.body = self.exchange, request, {}
         request.session = exchange.session()
         request.tags = read_tags(request.body, exchange.tag_headers(), request.warnings)
         return make_plan(

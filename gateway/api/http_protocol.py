@@ -80,8 +80,8 @@ class HttpProtocol(HttpToolsProtocol):
         """uvicorn copies a body into a bytearray and out again, which a piece that comes alone can skip."""
         if not self.cycle.body:
             self.cycle.body = b""  # type: ignore[assignment]
-        elif type(self.cycle.body) is bytes:
-            self.cycle.body = bytearray(self.cycle.body)
+        elif not isinstance(self.cycle.body, bytearray):
+            self.cycle.body = bytearray(self.cycle.body)  # Adding many pieces to bytes would be quadratic.
         super().on_body(body)
 
     def one_write(self) -> AbstractContextManager[None]:

@@ -85,7 +85,7 @@ class Transport:
         self._login = _login(proxy) if proxy else {}
         self._context = context
         self.connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=30, socket_factory=_probing_socket)
-        self.connector._factory = partial(_Protocol, asyncio.get_running_loop())
+        self.connector._factory = partial(_Protocol, asyncio.get_running_loop())  # type: ignore[assignment]
         self._session = aiohttp.ClientSession(
             connector=self.connector,
             cookie_jar=aiohttp.DummyCookieJar(),

@@ -82,6 +82,8 @@ class Loop:
 
     async def run(self) -> Outcome:
         self.transcript.history = await self._recall.restore(self._base.items, bool(self._toolbox.servers))
+        if not self._plan.snapshot.config.telemetry.bodies:
+            self._plan.request.release_messages()  # Recall was the last to need the body whole.
         if self._plan.request.compact:
             self._output.add([await self.compactor.compact()])
             self.route, self.answered = self.compactor.route, True

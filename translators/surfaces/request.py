@@ -97,6 +97,11 @@ class ClientRequest:
     new_input: list[Json] = field(default_factory=list)  # The request's own items, in their stored form.
     new_system: list[Json] = field(default_factory=list)  # A conversation's system prompt, if it changed.
 
+    def release_messages(self) -> None:
+        """Let go of the messages as JSON. Freeing them after the turn, out of the CPU's cache, costs more."""
+        self.body = self.body.copy()
+        self.body.pop("messages", None)
+
     def leave_out_containers(self, is_granted: Callable[[str], bool]) -> None:
         """Drop the client's copies of hosted items that name a container which its key has no grant for.
 
