@@ -1,26 +1,46 @@
 """Read the values of a LiteLLM config, which nothing has checked."""
 
 import re
+from collections.abc import Callable
 from typing import Any
 
 from translators.items import Json
 
+_REFERENCE = "os.environ/"
+_ILLEGAL = re.compile(r"\W|^(?=\d)")
 
-def with_references(value: Any, notes: list[str]) -> Any:
+
+def with_references(source: Json, notes: list[str]) -> Json:
+    """Write each `os.environ/NAME` as `${NAME}`, and escape any other text that would be read as one."""
+    texts: list[str] = []
+    _with_texts(source, texts.append)
+    variables = _variables([text.removeprefix(_REFERENCE) for text in texts if text.startswith(_REFERENCE)])
+    for name, variable in variables.items():
+        if variable != name:
+            notes.append(f"{_REFERENCE}{name}: set the variable {variable} to its value")
+    references = {_REFERENCE + name: f"${{{variable}}}" for name, variable in variables.items()}
+    written: Json = _with_texts(source, lambda text: references.get(text) or text.replace("${", "$${"))
+    return written
+
+
+def _with_texts(value: Any, change: Callable[[str], object]) -> Any:
     if isinstance(value, dict):
-        return {key: with_references(each, notes) for key, each in value.items()}
+        return {key: _with_texts(each, change) for key, each in value.items()}
     if isinstance(value, list):
-        return [with_references(each, notes) for each in value]
-    if not isinstance(value, str):
-        return value
-    if not value.startswith("os.environ/"):
-        return value.replace("${", "$${")
-    # With a secret manager, LiteLLM takes names that a variable can't have.
-    name = value.removeprefix("os.environ/")
-    variable = re.sub(r"\W|^(?=\d)", "_", name)
-    if variable != name and (note := f"{value}: set the variable {variable} to its value") not in notes:
-        notes.append(note)
-    return f"${{{variable}}}"
+        return [_with_texts(each, change) for each in value]
+    return change(value) if isinstance(value, str) else value
+
+
+def _variables(names: list[str]) -> dict[str, str]:
+    """With a secret manager, LiteLLM takes names that a variable can't have. No two may share a variable."""
+    variables = {name: name for name in names if not _ILLEGAL.search(name)}
+    for name in names:
+        if name not in variables:
+            variable = _ILLEGAL.sub("_", name)
+            while variable in variables.values():
+                variable += "_"
+            variables[name] = variable
+    return variables
 
 
 def section(holder: Json, name: str) -> Json:
