@@ -152,3 +152,19 @@ def test_azure_loads_with_litellms_own_variables_which_are_named():
 def test_a_deployment_in_an_address_keeps_its_models_name():
     config, _ = imported(entry("a", "azure/gpt-4o", api_base="https://x.example.com/openai/deployments/prod"))
     assert config.providers["azure"].deployments == {"prod": "gpt-4o"}
+
+
+def test_references_that_are_spelt_alike_keep_separate_variables():
+    names = ["prod/key", "prod-key", "prod_key", "prod/key"]
+    models = [entry(f"m{i}", "groq/a", api_key=f"os.environ/{name}") for i, name in enumerate(names)]
+    written, notes = convert({"model_list": models})
+
+    providers = [alias["targets"][0].partition("/")[0] for alias in written["models"].values()]
+    keys = [written["providers"][name]["api_key"] for name in providers]
+    assert keys == ["${prod_key_}", "${prod_key__}", "${prod_key}", "${prod_key_}"]
+    assert "os.environ/prod-key: set the variable prod_key__ to its value" in notes
+
+
+def test_a_provider_that_is_named_apart_from_its_model_gets_its_address_from_litellms_variable():
+    written, _ = convert({"model_list": [entry("a", "my-deployment", custom_llm_provider="azure")]})
+    assert written["providers"]["azure"]["base_url"] == "${AZURE_API_BASE}"

@@ -88,7 +88,7 @@ class Aliases:
         rules: Rules = {}
         for rule in (rule for settings in sections for rule in listed(settings.pop(key, None))):
             if isinstance(rule, dict) and isinstance(rule.get("model"), str):
-                self._known(key, "*", rule)  # This only notes it. An empty rule would hide the defaults.
+                self._note_unknown(key, "*", rule)  # It gets no rule: an empty one would hide the defaults.
                 continue
             for name, others in rule.items() if isinstance(rule, dict) else [("*", rule)]:
                 rules.setdefault(name, self._known(key, name, others))
@@ -104,10 +104,14 @@ class Aliases:
                 and self._find(other)
             ):
                 known.append(other)
-            else:  # An entry that is not a name may hold a key.
-                shown = f"'{other}'" if isinstance(other, str) else "an entry with settings"
-                self._notes.append(f"{key}: from '{name}' to {shown} names a model that is not here")
+            else:
+                self._note_unknown(key, name, other)
         return known
+
+    def _note_unknown(self, key: str, name: str, other: Any) -> None:
+        """An entry that is not a name may hold a key, so it is not quoted."""
+        shown = f"'{other}'" if isinstance(other, str) else "an entry with settings"
+        self._notes.append(f"{key}: from '{name}' to {shown} names a model that is not here")
 
     def _chain(self, rules: Rules, name: str, seen: set[str]) -> Iterator[str]:
         """LiteLLM goes on to a fallback's own fallbacks before it tries the next."""

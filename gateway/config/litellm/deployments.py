@@ -72,20 +72,16 @@ class Deployments:
         if alias == full == "*":
             self.serves_any_name = True
             return
-        preset, model = _split(full, params.pop("custom_llm_provider", None))
-        if preset == "gemini" and "/" not in full and any(key.startswith("vertex_") for key in params):
-            preset = "vertex"
+        prefix, preset, model = _split(full, params)
         if why := _why_left_out(alias, full, preset):
             self._notes.append(f"{at}: '{alias}' is left out, since {why}")
             entry.clear()
             return
         info = section(entry, "model_info")
-        if preset == "azure" and (address := _AZURE_DEPLOYMENT.match(str(params.get("api_base")))):
-            if address[2] != model and not (params.get("base_model") or info.get("base_model")):
-                params["base_model"] = model  # Its price and profile are found by this name.
-            params["api_base"], model = address.groups()
+        if preset == "azure":
+            model = _azure_deployment(model, params, info)
         if not params.get("api_base"):
-            self._address_from_variables(at, full.partition("/")[0], params)
+            self._address_from_variables(at, prefix, params)
         provider = self._provider(preset, params)
         target = f"{provider}/{model}"
         for holder in (params, info):
@@ -163,7 +159,19 @@ def _why_left_out(alias: str, full: str, preset: str) -> str:
     return ""
 
 
-def _split(full: str, given: str | None) -> tuple[str, str]:
+def _azure_deployment(model: str, params: Json, info: Json) -> str:
+    """An address may name the deployment. That name is then taken out of it, and is the one to call."""
+    if not (address := _AZURE_DEPLOYMENT.match(str(params.get("api_base")))):
+        return model
+    params["api_base"], deployment = address.groups()
+    if deployment != model and not (params.get("base_model") or info.get("base_model")):
+        params["base_model"] = model  # Its price and profile are found by this name.
+    return deployment
+
+
+def _split(full: str, params: Json) -> tuple[str, str, str]:
+    """LiteLLM's name for the provider, ours, and the model."""
+    given = params.pop("custom_llm_provider", None)
     prefix, _, model = full.partition("/")
     if given and prefix != given:
         prefix, model = given, full
@@ -171,5 +179,7 @@ def _split(full: str, given: str | None) -> tuple[str, str]:
         known = (name for name, facts in presets().items() if re.search(facts.get("models", "^$"), full))
         prefix, model = next(known, ""), full
     preset = _PRESETS.get(prefix, prefix)
+    if preset == "gemini" and "/" not in full and any(key.startswith("vertex_") for key in params):
+        preset = "vertex"
     model = re.sub("^(converse|invoke|responses|o_series|gpt5_series)/", "", model)
-    return preset, model if "/" in model else _MODEL_PREFIXES.get(preset, "") + model
+    return prefix, preset, model if "/" in model else _MODEL_PREFIXES.get(preset, "") + model
