@@ -13,6 +13,7 @@ from pydantic import ValidationError
 from gateway import store
 from gateway.accounts.access import Access, Team
 from gateway.config.grants import Grants, TeamGrants
+from gateway.config.schema import Config
 from gateway.store.database import Database, StoreFailure
 from gateway.store.key_file import KeyRows, read_keys
 
@@ -83,6 +84,19 @@ class StoredKeys:
             return access
         access, until = self._contents.retiring.get(digest, (None, 0.0))
         return access if time.time() < until else None
+
+    def team(self, name: str, config: Config) -> Team | None:
+        """A team in the config hides one of the same name in the store."""
+        return Team(name, config.teams[name]) if name in config.teams else self.teams.get(name)
+
+    def keys_without_a_team(self, config: Config) -> set[tuple[str, str]]:
+        """Each active key, here or in the config, whose team is unknown, with that team's name."""
+        keys = {access.name or "": access.grants for access in self.by_hash.values()} | config.keys
+        return {
+            (name, grants.team)
+            for name, grants in keys.items()
+            if grants and grants.team is not None and not (self.team(grants.team, config) or grants.expired)
+        }
 
     async def refresh(self) -> None:
         """Wait briefly for a read that begins after this call, and that other callers share."""

@@ -149,12 +149,11 @@ def _find(context: RequestContext, tokens: list[bytes]) -> Access | None:
 
 async def _team(process: Process, snapshot: Snapshot, name: str) -> Team:
     """A key whose team is gone is refused, since it would otherwise escape the team's limits."""
-    if grants := snapshot.config.teams.get(name):
-        return Team(name, grants)
     stored = process.stored_keys
-    if name not in stored.teams:
-        await stored.refresh()
-    if team := stored.teams.get(name):
+    if team := stored.team(name, snapshot.config):
+        return team
+    await stored.refresh()
+    if team := stored.team(name, snapshot.config):
         return team
     _check_readable(stored)
     raise Failure(403, "unknown_team", f"This key belongs to the team '{name}', which is not known here.")

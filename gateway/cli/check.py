@@ -9,7 +9,7 @@ from collections.abc import Awaitable
 from dataclasses import replace
 from pathlib import Path
 
-from gateway.accounts.access import Access, Team
+from gateway.accounts.access import Access
 from gateway.cli import unpriced
 from gateway.cli.table import print_table
 from gateway.config.errors import suggest
@@ -61,7 +61,9 @@ async def _check(setup: Setup) -> tuple[list[Finding], str]:
         callers = await _callers(process)
     finally:
         await process.aclose()
-    findings += _without_team(callers) if process.stored_keys.reachable else []
+    if process.stored_keys.reachable:
+        for name, team in sorted(process.stored_keys.keys_without_a_team(setup.config)):
+            findings.append((f"key {name}", "FAIL", f"its team '{team}' is not known, so it is refused."))
     by_key = _unpriced_by_key(process.snapshot, callers, sorted(offered))
     findings += [(f"key {name}", "warn", unpriced.describe(targets)) for name, targets in by_key.items()]
     advice = unpriced.prices_to_fill_in(by_key, process.snapshot.catalog.targets) if by_key else ""
@@ -74,15 +76,8 @@ async def _callers(process: Process) -> list[Access]:
     config, stored = process.snapshot.config, process.stored_keys
     await stored.load()
     callers = [*(Access(name, key) for name, key in config.keys.items()), *stored.by_hash.values()]
-    teams = stored.teams | {name: Team(name, each) for name, each in config.teams.items()}
-    return [replace(each, team=teams.get((each.grants and each.grants.team) or "")) for each in callers]
-
-
-def _without_team(callers: list[Access]) -> list[Finding]:
     return [
-        (f"key {each.name}", "FAIL", f"its team '{each.grants.team}' is not known, so it is refused.")
-        for each in callers
-        if each.grants and each.grants.team is not None and not (each.team or each.grants.expired)
+        replace(each, team=stored.team((each.grants and each.grants.team) or "", config)) for each in callers
     ]
 
 

@@ -2,7 +2,6 @@
 
 from gateway.accounts.keys import StoredKeys
 from gateway.config.load import Setup
-from gateway.config.schema import Config
 
 
 async def find_hazard(serving: Setup, new: Setup, stored: StoredKeys) -> str:
@@ -17,18 +16,7 @@ async def find_hazard(serving: Setup, new: Setup, stored: StoredKeys) -> str:
     # The budget metric may name keys by now, and a series can't be taken back.
     if before.telemetry.metrics_token and not after.telemetry.metrics_token:
         return "telemetry.metrics_token: only a restart can remove it, and open /metrics"
-    if stranded := _without_a_team(after, stored) - _without_a_team(before, stored):
+    if stranded := stored.keys_without_a_team(after) - stored.keys_without_a_team(before):
         key, team = min(stranded)
         return f"teams: the key '{key}' would belong to '{team}', which is neither here nor in the store"
     return ""
-
-
-def _without_a_team(config: Config, stored: StoredKeys) -> set[tuple[str, str]]:
-    """Each active key whose team is unknown under this config, with that team's name."""
-    keys = {access.name or "": access.grants for access in stored.by_hash.values()} | config.keys
-    teams = {*config.teams, *stored.teams}
-    return {
-        (name, grants.team)
-        for name, grants in keys.items()
-        if grants and grants.team is not None and grants.team not in teams and not grants.expired
-    }
