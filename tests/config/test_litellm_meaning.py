@@ -97,8 +97,8 @@ def test_a_fallback_with_settings_of_its_own_is_listed_without_them():
 
 def test_a_reference_that_is_no_variables_name_never_becomes_the_secret():
     written, notes = convert({"model_list": [], "general_settings": {"master_key": "os.environ/prod/my-key"}})
-    assert written["keys"]["master"]["secret"] == "${prod_my_key}"
-    assert "os.environ/prod/my-key: set the variable prod_my_key" in str(notes)
+    assert written["keys"]["master"]["secret"] == "${SECRET_prod_my_key}"
+    assert "os.environ/prod/my-key: set the variable SECRET_prod_my_key" in str(notes)
 
 
 @pytest.mark.parametrize(
@@ -155,14 +155,15 @@ def test_a_deployment_in_an_address_keeps_its_models_name():
 
 
 def test_references_that_are_spelt_alike_keep_separate_variables():
-    names = ["prod/key", "prod-key", "prod_key", "prod/key"]
+    names = ["a/key", "a-key", "SECRET_a_key", "a/key", "GROQ-API-KEY"]
     models = [entry(f"m{i}", "groq/a", api_key=f"os.environ/{name}") for i, name in enumerate(names)]
     written, notes = convert({"model_list": models})
 
     providers = [alias["targets"][0].partition("/")[0] for alias in written["models"].values()]
     keys = [written["providers"][name]["api_key"] for name in providers]
-    assert keys == ["${prod_key_}", "${prod_key__}", "${prod_key}", "${prod_key_}"]
-    assert "os.environ/prod-key: set the variable prod_key__ to its value" in notes
+    variables = ("a_key_", "a_key__", "a_key", "a_key_", "GROQ_API_KEY")
+    assert keys == [f"${{SECRET_{name}}}" for name in variables]
+    assert "os.environ/a-key: set the variable SECRET_a_key__ to its value" in notes
 
 
 def test_a_provider_that_is_named_apart_from_its_model_gets_its_address_from_litellms_variable():

@@ -36,7 +36,8 @@ def _variables(names: list[str]) -> dict[str, str]:
     variables = {name: name for name in names if not _ILLEGAL.search(name)}
     for name in names:
         if name not in variables:
-            variable = _ILLEGAL.sub("_", name)
+            # The prefix keeps it apart from the variables that providers read without being told to.
+            variable = f"SECRET_{_ILLEGAL.sub('_', name)}"
             while variable in variables.values():
                 variable += "_"
             variables[name] = variable
