@@ -252,7 +252,7 @@ def only_text(parts: list[Part]) -> bool:
 
 def without_blanks(parts: list[Part]) -> list[Part]:
     """Leave out blank text, which Anthropic and Bedrock refuse."""
-    kept: list[Part] = []
+    kept: list[Part] = []  # There is usually one part, and a comprehension would cost a call of its own.
     for part in parts:
         if type(part) is not Text or (part.text and not part.text.isspace()):
             kept.append(part)

@@ -77,8 +77,8 @@ async def cpu(rig: Rig) -> Table:
     note = (
         "Chat in and Anthropic out, on one worker with 8 clients. The small stream and the agent's reply are "
         "20 deltas in one write. Each agent request extends one of 8 sessions by a round, and a cold one "
-        "shares nothing with any other. The last column is one more delta in a stream that has them "
-        "10 ms apart."
+        "shares nothing with any other. The last column is a delta in the middle of a stream that has them "
+        "10 ms apart, and leaves out the work at the stream's end."
     )
     return Table("CPU for each request, in ms", COLUMNS, rows, note + caveat, targets)
 

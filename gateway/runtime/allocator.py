@@ -6,8 +6,8 @@ from contextlib import suppress
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 _OPTIONS = {
     # Left to itself, glibc raises this to 32 MB, and a burst of large requests then stays in the heap. It
-    # can't be much lower: orjson reads a body in a buffer 12 times its size, and mapping that afresh for each
-    # of an agent's requests costs a tenth of their CPU.
+    # can't be much lower: orjson reads a body in a buffer 12 times its size, and mapping that afresh costs a
+    # tenth of an agent request's CPU. A body of over 350 KB still pays that.
     _M_MMAP_THRESHOLD: 4 << 20,
     _M_TRIM_THRESHOLD: 8 << 20,
     # `malloc_trim` does not shorten the heap of any arena but the first.

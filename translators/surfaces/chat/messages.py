@@ -14,7 +14,7 @@ from translators.surfaces.fields import each, flag, get, inside, need
 from translators.surfaces.request import ClientRequest
 from translators.surfaces.responses.input import read_part
 
-_USUAL = frozenset(("role", "content", "tool_calls"))
+_USUAL = frozenset(("role", "content", "tool_calls"))  # `_read_extras` reads none of these.
 REFUSED = {"audio": "is not supported: the gateway does not return speech"}
 
 
@@ -124,7 +124,7 @@ def _call(call: Json) -> Call:
     if type(name) is not str:
         raise Invalid("function.name", "must be a string", "invalid_type")
     arguments = arguments if type(arguments) is str else to_json(arguments)
-    made = Call(need(call, "id", str), name, arguments)
+    made = Call(need(call, "id", str), name, arguments)  # A keyword would make this half as slow again.
     if "cache_control" in call:
         made.cache = read_cache(call)
     return made
@@ -178,6 +178,8 @@ def _block(request: ClientRequest, role: object, block: Json) -> Part | Item:
 
 
 def _result(call_id: str, parts: list[Part], cache: Json | None, error: bool = False) -> Result:
+    result = Result(call_id, parts, error)
     for part in parts:  # A cache marker on a part moves to the whole result.
         cache, part.cache = cache or part.cache, None
-    return Result(call_id, parts, error, cache=cache) if cache else Result(call_id, parts, error)
+    result.cache = cache
+    return result
