@@ -15,7 +15,7 @@ _SCAN = 1 << 20
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'",[{'))
 _MAX_LEVELS = 200  # This leaves room for the levels that a request or a reply puts around a value.
 _OUTLINE = bytes.maketrans(b"123456789[", b"000000000{")  # All digits look alike, as do opening brackets.
-_LONG_NUMBER = b"0" * 19
+_HAS_LONG_NUMBER = re.compile(b"0" * 19).search  # On a call's arguments or a delta, this is faster than `in`.
 # An escaped backslash or a whole surrogate pair is captured, so that only half of a pair is left over.
 _ESCAPE = re.compile(
     rb"(\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2})|\\ud[89a-f][0-9a-f]{2}", re.IGNORECASE
@@ -72,7 +72,7 @@ def loads_exact(data: bytes, max_values: int = MAX_VALUES) -> Any:
     value, outline = loads(data, max_values), data.translate(_OUTLINE)
     if len(data) > _MAX_LEVELS and outline.count(b"{") > _MAX_LEVELS and too_deep(value, _MAX_LEVELS):
         raise RecursionError(f"JSON is nested more than {_MAX_LEVELS} levels deep")
-    if outline.find(_LONG_NUMBER) < 0:  # On short bytes, `in` takes twice as long.
+    if not _HAS_LONG_NUMBER(outline):
         return value
     return json.loads(whole_characters(data), parse_int=_integer)
 

@@ -63,12 +63,16 @@ def _messages(prompt: Prompt) -> list[Json]:
 
 def _as_written(run: Run) -> tuple[Json, bool]:
     """The client's message with the blocks that are still in the run, and whether those are all of them."""
-    sources = [item.source for item in run.items if item.source]
-    message = sources[0].block
+    message: Json = {}
+    positions: list[int] = []
+    for item in run.items:
+        if source := item.source:
+            message = source.block
+            positions += source.positions
     content = message.get("content")
-    if type(content) is not list or sum([len(source.positions) for source in sources]) >= len(content):
+    if type(content) is not list or len(positions) >= len(content):
         return message, True
-    return message | {"content": [content[index] for source in sources for index in source.positions]}, False
+    return message | {"content": [content[index] for index in positions]}, False
 
 
 def _blocks(message: Json) -> list[Json]:
