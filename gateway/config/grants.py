@@ -1,6 +1,7 @@
 """What a key or a team may use. The config, the admin API and the command line all take these fields.
 
-Their docstrings become the config's reference, the OpenAPI document and the commands' help.
+Their descriptions become the config's reference, the OpenAPI document and the commands' help. They are not
+docstrings, since pydantic would parse this file for those at every start.
 """
 
 from datetime import UTC, datetime
@@ -25,44 +26,58 @@ Moment = Annotated[datetime, AfterValidator(_utc_by_default), WithJsonSchema({"t
 Limit = Annotated[Count, Field(lt=2**63)]  # A larger integer can't be written as JSON.
 
 
-class TeamGrants(Section, use_attribute_docstrings=True):
-    models: Names | None = None
-    """The model names that it may ask for; `*` is a wildcard. An omitted list allows all."""
-    tools: Names | None = None
-    """The tool servers that it may use. An omitted list allows all."""
-    guards: Names = Field(default_factory=list)
-    """The guards that apply to all its requests."""
-    requests_per_minute: Limit | None = None
-    """Turns, embeddings, token counts and relayed requests."""
-    tokens_per_minute: Limit | None = None
-    """Input and output. A turn's tokens count when it ends."""
-    concurrent_turns: Limit | None = None
-    """Turns in flight at once."""
-    daily_budget: Dollars | None = None
-    """US dollars in a UTC day. It is also checked between steps."""
-    monthly_budget: Dollars | None = None
-    """US dollars in a UTC month."""
+class TeamGrants(Section):
+    models: Names | None = Field(
+        default=None,
+        description="The model names that it may ask for; `*` is a wildcard. An omitted list allows all.",
+    )
+    tools: Names | None = Field(
+        default=None, description="The tool servers that it may use. An omitted list allows all."
+    )
+    guards: Names = Field(default_factory=list, description="The guards that apply to all its requests.")
+    requests_per_minute: Limit | None = Field(
+        default=None, description="Turns, embeddings, token counts and relayed requests."
+    )
+    tokens_per_minute: Limit | None = Field(
+        default=None, description="Input and output. A turn's tokens count when it ends."
+    )
+    concurrent_turns: Limit | None = Field(default=None, description="Turns in flight at once.")
+    daily_budget: Dollars | None = Field(
+        default=None, description="US dollars in a UTC day. It is also checked between steps."
+    )
+    monthly_budget: Dollars | None = Field(default=None, description="US dollars in a UTC month.")
 
 
 class Grants(TeamGrants):
-    team: str | None = None
-    """The team whose grants, limits and budgets apply as well as its own."""
-    user_daily_budget: Dollars | None = None
-    """US dollars for each of its end users in a UTC day."""
-    user_monthly_budget: Dollars | None = None
-    """US dollars for each of its end users in a UTC month."""
-    stored_ids: Names = Field(default_factory=list)
-    """The files, vector stores, prompts and bucket URLs at a provider that it may name; `*` is a wildcard."""
-    user_header: str | None = None
-    """The request header that names the end user."""
-    single_user: bool = False
-    """All its requests are one person's, so recall needs no end user."""
-    admin: bool = False
-    """It can read the admin API and the console, which show every key's turns."""
-    manage: bool = False
-    """It can also change keys and teams, and reload the config."""
-    expires_at: Moment | None = None
-    """When it stops working: an ISO 8601 time, in UTC unless it says otherwise, or Unix seconds."""
+    team: str | None = Field(
+        default=None, description="The team whose grants, limits and budgets apply as well as its own."
+    )
+    user_daily_budget: Dollars | None = Field(
+        default=None, description="US dollars for each of its end users in a UTC day."
+    )
+    user_monthly_budget: Dollars | None = Field(
+        default=None, description="US dollars for each of its end users in a UTC month."
+    )
+    stored_ids: Names = Field(
+        default_factory=list,
+        description="The files, vector stores, prompts and bucket URLs at a provider that it may name; "
+        "`*` is a wildcard.",
+    )
+    user_header: str | None = Field(default=None, description="The request header that names the end user.")
+    single_user: bool = Field(
+        default=False, description="All its requests are one person's, so recall needs no end user."
+    )
+    admin: bool = Field(
+        default=False, description="It can read the admin API and the console, which show every key's turns."
+    )
+    manage: bool = Field(
+        default=False, description="It can also change keys and teams, and reload the config."
+    )
+    expires_at: Moment | None = Field(
+        default=None,
+        description="When it stops working: an ISO 8601 time, in UTC unless it says otherwise, "
+        "or Unix seconds.",
+    )
 
     @property
     def expired(self) -> bool:
@@ -70,10 +85,10 @@ class Grants(TeamGrants):
 
 
 class KeyConfig(Grants):
-    secret: Secret | None = None
-    """The bearer token."""
-    secret_hash: Annotated[str, Field(pattern="^sha256:[0-9a-f]{64}$")] | None = None
-    """In place of `secret`: `sha256:` and the token's hash in hex."""
+    secret: Secret | None = Field(default=None, description="The bearer token.")
+    secret_hash: Annotated[str, Field(pattern="^sha256:[0-9a-f]{64}$")] | None = Field(
+        default=None, description="In place of `secret`: `sha256:` and the token's hash in hex."
+    )
 
     @model_validator(mode="after")
     def _one_secret(self) -> Self:

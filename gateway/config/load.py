@@ -135,9 +135,9 @@ def _with_desktop_servers(data: Any) -> Any:
         return data
     if "mcpServers" in tools:
         raise ConfigError("tools.mcpServers", "expected at the top level, beside tools")
-    kind = dict[str, _DesktopServer]
+    kind, pasted = dict[str, _DesktopServer], data.pop("mcpServers", None)
     try:
-        servers = TypeAdapter(kind).validate_python(data.pop("mcpServers", None) or {})
+        servers = TypeAdapter(kind).validate_python(pasted) if pasted else {}
     except ValidationError as error:
         raise explain(error, kind, "mcpServers") from None
     for label, server in servers.items():

@@ -81,12 +81,11 @@ Dimension = Literal["day", "hour", "key", "team", "end_user", "user", "tag", "mo
 State = Literal["active", "expired", "revoked", "unreadable"]
 
 
-# Looking for docstrings would parse this file whenever a gateway starts.
-class NewKey(Grants, use_attribute_docstrings=False):
+class NewKey(Grants):
     name: Name
 
 
-class NewTeam(TeamGrants, use_attribute_docstrings=False):
+class NewTeam(TeamGrants):
     name: Name
 
 

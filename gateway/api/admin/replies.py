@@ -9,8 +9,7 @@ from gateway.config.grants import Grants, TeamGrants
 
 
 class Reply(BaseModel):
-    # Looking for docstrings, as the grants do, would parse this file whenever a gateway starts.
-    model_config = ConfigDict(extra="forbid", defer_build=True, use_attribute_docstrings=False)
+    model_config = ConfigDict(extra="forbid", defer_build=True)
 
 
 class Problem(Reply):
