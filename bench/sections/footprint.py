@@ -1,6 +1,8 @@
 """Memory and start-up, each on a process that has done nothing else."""
 
 import asyncio
+from contextlib import AbstractContextManager
+from statistics import mean
 from time import perf_counter
 
 from prometheus_client.parser import text_string_to_metric_families
@@ -12,25 +14,38 @@ from bench.processes import Server
 from bench.replies import BenchError
 from bench.report import Limit, Table
 from bench.rig import FLOOR, TURNGATE, Rig
-from bench.rounds import medians
+from bench.rounds import interleave
 
 STREAMS = 2000
 _STORED_KEYS = f"{TURNGATE}, with keys only in the store"
+_STARTS = 6
 _SECONDS = 12  # A slow stream lasts this long, with one delta a second.
 
 
 async def start(rig: Rig) -> Table:
     [request] = loads.small(Via(), False)
 
-    async def measure(name: str) -> list[float]:
-        with rig.with_stored_key() if name == _STORED_KEYS else rig.fresh(name) as server:
-            async with connect(server) as session:
-                await send(session, request)
-            replied = perf_counter()
-            await until_idle(server)
-            return [server.ready - server.started, replied - server.started, server.memory() / 1e6]
+    def fresh(name: str) -> AbstractContextManager[Server]:
+        return rig.with_stored_key() if name == _STORED_KEYS else rig.fresh(name)
 
-    rows = await medians(rig.rounds, [FLOOR, TURNGATE, _STORED_KEYS, *rig.names[2:]], measure)
+    async def first_reply(server: Server) -> list[float]:
+        async with connect(server) as session:
+            await send(session, request)
+        return [server.ready - server.started, perf_counter() - server.started]
+
+    async def times(name: str) -> list[float]:
+        with fresh(name) as server:
+            return await first_reply(server)
+
+    # A start is over before the machine's speed changes, so those that are compared take many short turns.
+    starts = await interleave(_STARTS * rig.rounds, [FLOOR, TURNGATE, _STORED_KEYS], times)
+    starts |= await interleave(rig.rounds, rig.names[2:], times)
+    rows = {name: [*map(mean, zip(*found, strict=True))] for name, found in starts.items()}
+    for name, row in rows.items():
+        with fresh(name) as server:
+            await first_reply(server)
+            await until_idle(server)
+            row.append(server.memory() / 1e6)
     ready, _, memory = rows[TURNGATE]
     targets = [
         Limit("Ready, over the floor", ready / rows[FLOOR][0], 1.5),
