@@ -15,12 +15,13 @@ gc.set_threshold(50_000)
 sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
 
 
-def parser(with_admin: bool = True) -> argparse.ArgumentParser:
-    """The admin commands take their flags from models that are slow to load."""
+def parser(serving: bool = False) -> argparse.ArgumentParser:
+    """`serve` does without the version and the admin commands, which are slow to load."""
     root = argparse.ArgumentParser(
         prog="turngate", description="An OpenAI-compatible gateway that owns the whole turn."
     )
-    root.add_argument("--version", action="version", version=f"turngate {version('turngate')}")
+    if not serving:
+        root.add_argument("--version", action="version", version=f"turngate {version('turngate')}")
     commands = root.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     def command(name: str, about: str, among: Any = commands) -> argparse.ArgumentParser:
@@ -65,7 +66,7 @@ def parser(with_admin: bool = True) -> argparse.ArgumentParser:
     erase.add_argument("--user", help="only this end user")
     erase.add_argument("--dry-run", action="store_true", help="count, and remove nothing")
 
-    if with_admin:
+    if not serving:
         from gateway.cli.admin_arguments import add_admin_commands
 
         add_admin_commands(command)
@@ -95,7 +96,7 @@ def main(argv: list[str] | None = None) -> None:
     from gateway.config.load import find
     from translators.errors import Failure
 
-    args = parser(with_admin=not serving).parse_args(argv)
+    args = parser(serving).parse_args(argv)
     file = find(getattr(args, "config", None))
     try:
         import_module(f"gateway.cli.{args.command.replace('-', '_')}").run(args, file)

@@ -5,8 +5,7 @@ import socket
 from base64 import b64encode
 from collections.abc import Callable
 from ipaddress import IPv4Address, IPv6Address, IPv6Network, ip_address
-
-import httpx
+from typing import TYPE_CHECKING
 
 from gateway.config.schema import FetchConfig
 from gateway.providers.pool import Pool
@@ -16,6 +15,9 @@ from translators.fit.media import NeedsFetch
 from translators.fit.profiles import Target
 from translators.fit.prompt import Prompt, prepare
 from translators.items import Media, Request
+
+if TYPE_CHECKING:
+    import httpx
 
 _MAX_HOPS = 5
 _MAX_FILES = 32
@@ -53,6 +55,8 @@ class Fetcher:
 
     async def fetch_all(self, urls: list[str], fetched: dict[str, Media]) -> None:
         """Add each file to `fetched`, which holds the turn's files so far and counts against the cap."""
+        import httpx
+
         if len(urls) + len(fetched) > _MAX_FILES:
             raise _refusal(urls[-1], f"a turn can fetch at most {_MAX_FILES} files")
         url = urls[0]
@@ -60,14 +64,13 @@ class Fetcher:
             async with asyncio.timeout(self.config.timeout):
                 for url in urls:
                     used = sum(len(media.data) * 3 // 4 for media in fetched.values())
-                    fetched[url] = await self._fetch(url, self.config.max_bytes - used)
+                    fetched[url] = await self._fetch(httpx.URL(url), url, self.config.max_bytes - used)
         except TimeoutError:
             raise _refusal(url, f"it took over {self.config.timeout:g} s") from None
         except (*NETWORK_ERRORS, httpx.InvalidURL, ValueError):
             raise _refusal(url, "it could not be reached") from None
 
-    async def _fetch(self, url: str, max_bytes: int) -> Media:
-        hop = httpx.URL(url)
+    async def _fetch(self, hop: "httpx.URL", url: str, max_bytes: int) -> Media:
         for _ in range(_MAX_HOPS + 1):
             response = await self._get(hop, url)
             try:
@@ -88,7 +91,7 @@ class Fetcher:
             return Media("" if mime.endswith("octet-stream") else mime, b64encode(body).decode())
         raise _refusal(url, "it redirects too often")
 
-    async def _get(self, hop: httpx.URL, url: str) -> Response:
+    async def _get(self, hop: "httpx.URL", url: str) -> Response:
         if hop.scheme not in ("http", "https") or hop.userinfo:
             raise _refusal(url, "only plain http and https addresses are fetched")
         host = hop.raw_host.decode()

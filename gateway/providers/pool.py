@@ -6,7 +6,6 @@ from functools import cache, partial
 from pathlib import Path
 from urllib.request import getproxies_environment, proxy_bypass_environment  # type: ignore[attr-defined]
 
-import httpx
 from yarl import URL
 
 from gateway.config.errors import ConfigError
@@ -15,6 +14,8 @@ from translators.errors import ProviderFailure
 
 
 def ssl_context(ca_bundle: Path | None) -> ssl.SSLContext:
+    import httpx  # This package imports it late, so that the port opens sooner.
+
     context = httpx.create_ssl_context()  # It reads SSL_CERT_FILE and SSL_CERT_DIR.
     if ca_bundle:
         context.load_verify_locations(ca_bundle)
@@ -45,6 +46,8 @@ class Pool:
 
 def proxy_for(url: str) -> str | None:
     """The environment's proxy for this address, unless NO_PROXY names it."""
+    import httpx
+
     address, proxies = httpx.URL(url), getproxies_environment()
     proxy = proxies.get(address.scheme) or proxies.get("all")
     names = (address.netloc.decode(), address.host)  # NO_PROXY has IPv6 addresses without brackets.

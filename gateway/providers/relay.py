@@ -7,8 +7,6 @@ from math import inf
 from typing import BinaryIO
 from urllib.parse import quote
 
-import httpx
-
 from gateway.config.schema import TurnConfig
 from gateway.providers.attempt import Attempt, Watchdog, note_headers
 from gateway.providers.catalog import Route
@@ -31,6 +29,8 @@ class FormEncoder:
         self._thread = ThreadPoolExecutor(1, "upload")
 
     async def encode(self, parts: list[Part]) -> Content:
+        import httpx
+
         loop = asyncio.get_running_loop()
         form = await loop.run_in_executor(self._thread, lambda: httpx.Request("POST", "/", files=parts))
         assert isinstance(form.stream, httpx.SyncByteStream)

@@ -11,7 +11,6 @@ from typing import Protocol
 from urllib.parse import unquote_to_bytes
 
 import aiohttp
-import httpx
 from aiohttp.client_proto import ResponseHandler
 from aiohttp.connector import Connection
 from aiohttp.http import HttpProcessingError, StreamWriter
@@ -147,6 +146,8 @@ class Transport:
 
 def _parse(url: str) -> URL:
     """httpx escapes only what it must. yarl would also undo escapes, which a cloud's signature covers."""
+    import httpx
+
     return URL(str(httpx.URL(url)), encoded=True)
 
 

@@ -65,7 +65,7 @@ def test_stored_keys_are_read_without_sqlalchemy_or_the_admin_api(tmp_path):
         database.run(True, store.keys.create, "app", "hash", b"{}")
     imported = set(run(START, tmp_path).split())
     assert "gateway.app" in imported
-    assert not imported & {"sqlalchemy", "gateway.accounts.admin.inputs", "gateway.api.console"}
+    assert not imported & {"sqlalchemy", "httpx", "gateway.accounts.admin.inputs", "gateway.api.console"}
 
 
 def test_an_operators_own_aiohttp_session_still_checks_certificates(tmp_path):
