@@ -296,6 +296,11 @@ def _string(value: Any) -> str:
     return value
 
 
+def image_of(form: Any, data: Any) -> Media:
+    """An image whose format a provider names by itself, such as "png"."""
+    return Media(f"image/{_string(form)}", data)
+
+
 def as_text(arguments: Any) -> str:
     """A call's arguments, which servers give as a string, as an object or not at all."""
     return arguments if isinstance(arguments, str) else "" if arguments is None else to_json(arguments)

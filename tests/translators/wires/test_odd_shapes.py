@@ -36,11 +36,18 @@ def test_a_search_whose_action_is_no_object_still_reaches_a_messages_client(gate
     assert ask(gateway, "messages", target("openai-responses")).status_code == 200
 
 
-def test_an_image_that_is_no_text_is_the_providers_fault(gateway, sim):
-    sim.script(
-        MODELS["openai-responses"], whole({"output": [{"type": "image_generation_call", "result": 7}]})
-    )
-    assert hear(ask(gateway, "chat", target("openai-responses"))).error["code"] == "provider_bad_reply"
+@pytest.mark.parametrize(("form", "data"), [("png", 7), ({"name": "png"}, "iVBORw==")])
+@pytest.mark.parametrize("wire", ["openai-responses", "bedrock"])
+def test_an_image_or_its_format_that_is_no_text_is_the_providers_fault(gateway, sim, wire, form, data):
+    image = {"image": {"format": form, "source": {"bytes": data}}}
+    bodies = {
+        "openai-responses": {
+            "output": [{"type": "image_generation_call", "output_format": form, "result": data}]
+        },
+        "bedrock": {"output": {"message": {"content": [image]}}, "stopReason": "end_turn"},
+    }
+    sim.script(MODELS[wire], whole(bodies[wire]))
+    assert hear(ask(gateway, "chat", target(wire))).error["code"] == "provider_bad_reply"
 
 
 def test_arguments_too_deep_to_write_reach_a_messages_client_as_malformed(gateway, sim):

@@ -5,10 +5,10 @@ from base64 import b64decode, b64encode
 import orjson
 
 from translators.events import Stop, Usage
-from translators.items import Json, Media
+from translators.items import Json
 from translators.wires.empty import is_set
 from translators.wires.errors import provider_error
-from translators.wires.step import OpenCall, Step, count
+from translators.wires.step import OpenCall, Step, count, image_of
 from translators.wires.wire import Decoder
 
 _STOPS = {
@@ -90,7 +90,7 @@ class BedrockDecoder(Decoder):
                     step.text(piece.get("text"))
                 self._citations += cited.get("citations") or ()
             elif image := block.get("image"):
-                step.media(Media(f"image/{image['format']}", image["source"]["bytes"]))
+                step.media(image_of(image["format"], image["source"]["bytes"]))
             self._end_block()
         step.finish(body.get("stopReason") or "end_turn", _STOPS, _MALFORMED)
 
@@ -146,7 +146,7 @@ class BedrockDecoder(Decoder):
             step.end_reasoning(self._signature)
         form, image = self._image
         if image:
-            step.media(Media(f"image/{form}", b64encode(image).decode()))
+            step.media(image_of(form, b64encode(image).decode()))
             image.clear()
         for citation in self._citations:
             url = citation.get("location", {}).get("web", {}).get("url")

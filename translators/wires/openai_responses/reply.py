@@ -7,10 +7,10 @@ import orjson
 
 from translators import built_in
 from translators.events import HOSTED_ITEMS, Generated, Hosted, Stop, Usage, runs_in_container
-from translators.items import Json, Media
+from translators.items import Json
 from translators.wires.empty import is_set
 from translators.wires.errors import provider_error
-from translators.wires.step import OpenCall, Step, count, logprobs
+from translators.wires.step import OpenCall, Step, count, image_of, logprobs
 from translators.wires.wire import Decoder
 
 _STOPS = {
@@ -145,7 +145,7 @@ class ResponsesDecoder(Decoder):
         elif kind == "tool_search_call" and item.get("execution") == "client":
             step.call(item.get("call_id"), "tool_search", item.get("arguments"))
         elif kind == "image_generation_call" and item.get("result"):
-            image = Media(f"image/{item.get('output_format') or 'png'}", item["result"])
+            image = image_of(item.get("output_format") or "png", item["result"])
             step.media(image)
             step.events[-1] = Generated(image, _without_id(item))
         elif kind in HOSTED_ITEMS and (kind != "shell_call" or runs_in_container(item)):
