@@ -64,13 +64,16 @@ class Fetcher:
             async with asyncio.timeout(self.config.timeout):
                 for url in urls:
                     used = sum(len(media.data) * 3 // 4 for media in fetched.values())
-                    fetched[url] = await self._fetch(httpx.URL(url), url, self.config.max_bytes - used)
+                    fetched[url] = await self._fetch(url, self.config.max_bytes - used)
         except TimeoutError:
             raise _refusal(url, f"it took over {self.config.timeout:g} s") from None
         except (*NETWORK_ERRORS, httpx.InvalidURL, ValueError):
             raise _refusal(url, "it could not be reached") from None
 
-    async def _fetch(self, hop: "httpx.URL", url: str, max_bytes: int) -> Media:
+    async def _fetch(self, url: str, max_bytes: int) -> Media:
+        import httpx
+
+        hop = httpx.URL(url)
         for _ in range(_MAX_HOPS + 1):
             response = await self._get(hop, url)
             try:
