@@ -18,7 +18,7 @@ from bench.rounds import interleave
 
 STREAMS = 2000
 _STORED_KEYS = f"{TURNGATE}, with keys only in the store"
-_STARTS = 6
+_STARTS = 6  # In each round, the floor and Turngate start this many times.
 _SECONDS = 12  # A slow stream lasts this long, with one delta a second.
 
 

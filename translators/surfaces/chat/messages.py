@@ -124,7 +124,7 @@ def _call(call: Json) -> Call:
     if type(name) is not str:
         raise Invalid("function.name", "must be a string", "invalid_type")
     arguments = arguments if type(arguments) is str else to_json(arguments)
-    made = Call(need(call, "id", str), name, arguments)  # A keyword would make this half as slow again.
+    made = Call(need(call, "id", str), name, arguments)  # A keyword argument makes this much slower.
     if "cache_control" in call:
         made.cache = read_cache(call)
     return made
